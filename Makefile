@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
+PEERS ?= peer
+
+.PHONY: guides test lint test-kind test-peers bench serve site lock
+
+guides: .venv/installed
+	$(BIN)/kubeguides run
+
+test: lint site
+	$(PYTEST)
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-kind: .venv/installed
+	$(PYTEST) -m "not peer" --backend kind tests/guides/test_guides.py tests/lab/test_kind.py
+
+test-peers: .peers/installed
+	$(PYTEST) -m "$(PEERS)"
+
+bench: .peers/installed
+	$(BIN)/python -m tests.benchmarks $(BENCH)
+
+serve: .venv/installed
+	$(BIN)/mkdocs serve
+
+site: .venv/installed
+	$(BIN)/mkdocs build --strict
+
+.venv/installed: requirements/dev.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) --require-hashes --no-deps -r requirements/dev.lock
+	$(PIP) --no-deps --no-build-isolation -e .
+	touch $@
+
+.peers/installed: .venv/installed requirements/peers.lock scripts/install_peers.py
+	$(PIP) --require-hashes --no-deps -r requirements/peers.lock
+	$(BIN)/python scripts/install_peers.py
+	touch $@
+
+# Needs uv on PATH.
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+lock:
+	$(LOCK) pyproject.toml --extra lab --group dev --group peers -o requirements/peers.lock
+	$(LOCK) pyproject.toml --extra lab --group dev -c requirements/peers.lock -o requirements/dev.lock

@@ -1,0 +1,3 @@
+from kubeguides.cli import main
+
+main()

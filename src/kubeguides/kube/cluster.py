@@ -1,0 +1,178 @@
+"""Objects in a live cluster: read in pages, and written one at a time."""
+
+import builtins
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import msgspec
+
+from kubeguides.errors import ApiError, KubeguidesError
+from kubeguides.kube.decoding import decode
+from kubeguides.kube.objects import Kind, Record
+from kubeguides.kube.source import Json, T
+
+if TYPE_CHECKING:
+    from kubeguides.kube.transport import Transport
+
+_PAGE_SIZE = 500
+
+
+class _PageMeta(Record, frozen=True, rename={"next": "continue"}):
+    next: str = ""
+
+
+class _Page(Record, frozen=True):
+    metadata: _PageMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class Cluster:
+    """A `Source` over a live cluster, which can also be written to."""
+
+    def __init__(self, transport: "Transport") -> None:
+        self.transport = transport
+        self.context = transport.context
+        self.server = transport.server
+        self.namespace = transport.namespace
+        """The context's default namespace."""
+        self.name = f"context {self.context}"
+
+    def has(self, kind: Kind) -> bool:
+        if not kind.group:
+            return True
+        served = self.resolve(kind)
+        listing = served and self.fetch(f"/apis/{served.api_version}")
+        return any(each["name"] == kind.plural for each in (listing or {}).get("resources", []))
+
+    def require(self, *kinds: Kind) -> None:
+        if not any(map(self.has, kinds)):
+            raise KubeguidesError(
+                f"{self.name} does not serve {' or '.join(kind.resource for kind in kinds)}. "
+                "Check that it is installed, and that --context names the right cluster"
+            )
+
+    def list(
+        self, record: type[T], *, namespace: str | None = None, selector: str | None = None
+    ) -> builtins.list[T]:
+        items = self._items(self.resolve(record.KIND), namespace, selector)
+        return [decode(item, record, origin=self.name) for item in items]
+
+    def raw(
+        self, kind: Kind, *, namespace: str | None = None, selector: str | None = None
+    ) -> builtins.list[Json]:
+        served = self.resolve(kind)
+        head = {"apiVersion": (served or kind).api_version, "kind": kind.name}
+        return [head | msgspec.json.decode(i) for i in self._items(served, namespace, selector)]
+
+    def resolve(self, kind: Kind) -> Kind | None:
+        """The kind with its version filled in; None if the cluster lacks its API group."""
+        if kind.version:
+            return kind
+        group = self.fetch(f"/apis/{kind.group}")
+        return kind._replace(version=group["preferredVersion"]["version"]) if group else None
+
+    def fetch(self, path: str) -> Json | None:
+        """The JSON at an API path such as `/version`, or None if there is nothing there."""
+        try:
+            return self._json("GET", path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def get(self, kind: Kind, name: str, *, namespace: str | None = None) -> Json | None:
+        """One object, or None if it does not exist."""
+        served = self.resolve(kind)
+        return self.fetch(self.path(served, namespace, name)) if served else None
+
+    def create(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
+        """Create an object. Unknown fields are refused, here and in `apply` and `patch`."""
+        path = self.path(kind, body["metadata"].get("namespace"))
+        return self._json("POST", path, body=body, query=_write_query(dry_run))
+
+    def apply(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
+        """Create or update an object by server-side apply."""
+        return self._json(
+            "PATCH",
+            self.path(kind, body["metadata"].get("namespace"), body["metadata"]["name"]),
+            body={"apiVersion": kind.api_version, "kind": kind.name} | body,
+            query=_write_query(dry_run) | {"force": "true"},
+            content_type="application/apply-patch+yaml",
+        )
+
+    def patch(
+        self,
+        kind: Kind,
+        name: str,
+        changes: Json,
+        *,
+        namespace: str | None = None,
+        subresource: str | None = None,
+        dry_run: bool = False,
+    ) -> Json:
+        """Send a JSON merge patch. Put `metadata.resourceVersion` in it to get 409 on a race."""
+        return self._json(
+            "PATCH",
+            self.path(kind, namespace, name, subresource),
+            body=changes,
+            query=_write_query(dry_run),
+            content_type="application/merge-patch+json",
+        )
+
+    def delete(
+        self, kind: Kind, name: str, *, namespace: str | None = None, at_once: bool = False
+    ) -> None:
+        """Delete an object if it exists; `at_once` skips a pod's grace period."""
+        query = {"gracePeriodSeconds": 0 if at_once else None}
+        try:
+            self.transport.send("DELETE", self.path(kind, namespace, name), query=query)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    def path(self, kind: Kind, namespace: str | None = None, *rest: str | None) -> str:
+        """The API path of a kind's collection, or of the object and subresource in `rest`."""
+        served = self.resolve(kind) or kind
+        scope = ["namespaces", namespace] if kind.namespaced and namespace else []
+        tail = "/".join(quote(part, safe="") for part in [*scope, kind.plural, *rest] if part)
+        return f"/{'apis' if kind.group else 'api'}/{served.api_version}/{tail}"
+
+    def _json(self, method: str, path: str, **options: Any) -> Json:
+        return msgspec.json.decode(self.transport.send(method, path, **options).data, type=Json)
+
+    def _items(
+        self, kind: Kind | None, namespace: str | None, selector: str | None
+    ) -> Iterator[msgspec.Raw]:
+        if kind is None:
+            return
+        query = {"limit": _PAGE_SIZE, "labelSelector": selector}
+        while True:
+            try:
+                response = self.transport.send("GET", self.path(kind, namespace), query=query)
+            except ApiError as error:
+                if error.status == 404 and kind.group and "continue" not in query:
+                    return
+                raise
+            page = msgspec.json.decode(response.data, type=_Page)
+            yield from page.items or ()
+            if not page.metadata.next:
+                return
+            query["continue"] = page.metadata.next
+
+
+def _write_query(dry_run: bool) -> dict[str, str | None]:
+    return {
+        "fieldManager": "kubeguides",
+        "fieldValidation": "Strict",
+        "dryRun": "All" if dry_run else None,
+    }
+
+
+def connect(*, kubeconfig: str | Path | None = None, context: str | None = None) -> Cluster:
+    """The cluster that kubectl would use with the same `--kubeconfig` and `--context`."""
+    # The Kubernetes client takes a third of a second to import, which `-f` should not pay.
+    from kubeguides.kube.transport import Transport
+
+    return Cluster(Transport(kubeconfig, context))

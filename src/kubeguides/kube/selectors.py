@@ -1,0 +1,76 @@
+"""Label selectors, as objects hold them and as `kubectl -l` spells them."""
+
+import re
+from collections.abc import Mapping
+
+from kubeguides.errors import KubeguidesError
+from kubeguides.kube.objects import LabelSelector, Requirement
+
+_KEY = r"[\w][\w./-]*"
+_TERM = re.compile(
+    rf"\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})(?:\s*(?P<sign>==|=|!=|>|<)\s*(?P<value>[\w.-]*)"
+    r"|\s+(?P<word>in|notin)\s*\((?P<values>[\w\s,.-]*)\))?)\s*(?:,(?=.)|$)"
+)
+_OPERATORS = {
+    "=": "In",
+    "==": "In",
+    "in": "In",
+    "!=": "NotIn",
+    "notin": "NotIn",
+    ">": "Gt",
+    "<": "Lt",
+}
+
+
+def satisfies(labels: Mapping[str, str], requirement: Requirement) -> bool:
+    value = labels.get(requirement.key)
+    match requirement.operator:
+        case "In":
+            return value in requirement.values
+        case "NotIn":
+            return value not in requirement.values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case "Gt" | "Lt":
+            try:
+                difference = int(value or "") - int(requirement.values[0])
+            except (ValueError, IndexError):
+                return False
+            return difference > 0 if requirement.operator == "Gt" else difference < 0
+    raise KubeguidesError(
+        f"the selector on {requirement.key} has the operator {requirement.operator!r}. "
+        "Use In, NotIn, Exists, DoesNotExist, Gt or Lt"
+    )
+
+
+def matches(labels: Mapping[str, str], selector: LabelSelector) -> bool:
+    """Whether the labels meet every part of the selector. An empty selector matches all."""
+    return selector.match_labels.items() <= labels.items() and all(
+        satisfies(labels, requirement) for requirement in selector.match_expressions
+    )
+
+
+def parse_selector(text: str) -> LabelSelector:
+    """Read a selector such as `tier=gold,zone in (a,b),!spot`."""
+    requirements = []
+    position, text = 0, text.strip()
+    while position < len(text):
+        term = _TERM.match(text, position)
+        if not term:
+            raise KubeguidesError(
+                f"cannot read the selector {text!r} from {text[position:]!r} on. "
+                "Write it as for kubectl, such as 'tier=gold,zone in (a,b),!spot'"
+            )
+        position = term.end()
+        if term["absent"]:
+            requirements.append(Requirement(term["absent"], "DoesNotExist"))
+        elif operator := term["sign"] or term["word"]:
+            values = (term["values"] or term["value"] or "").split(",")
+            requirements.append(
+                Requirement(term["key"], _OPERATORS[operator], tuple(map(str.strip, values)))
+            )
+        else:
+            requirements.append(Requirement(term["key"], "Exists"))
+    return LabelSelector(match_expressions=tuple(requirements))
