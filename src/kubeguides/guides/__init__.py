@@ -1,0 +1,1 @@
+"""Guide pages as programs: their steps, the runner, and the site's macros."""

@@ -53,6 +53,7 @@ class Transport:
         body: object = None,
         content_type: str = "application/json",
         stream: bool = False,
+        retry: bool = True,
     ) -> urllib3.BaseHTTPResponse:
         """Send one request. A `None` in `query` is left out; a refusal raises `ApiError`."""
         headers = {"Accept": "application/json", "Content-Type": content_type}
@@ -66,7 +67,7 @@ class Transport:
                 headers=headers,
                 body=None if body is None else msgspec.json.encode(body),
                 timeout=_TIMEOUT,
-                retries=_RETRY,
+                retries=retry and _RETRY,
                 preload_content=not stream,
             )
         except urllib3.exceptions.HTTPError as error:

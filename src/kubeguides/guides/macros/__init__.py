@@ -1,0 +1,36 @@
+"""What pages can call. MkDocs' macros plugin and Zensical both load `define_env`."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from kubeguides.guides.macros import blocks
+from kubeguides.guides.pages import ROOT
+from kubeguides.guides.steps import Step
+
+
+def guide_macros() -> dict[str, object]:
+    """A guide's own tables and figures: `macros/cpu.py` is `cpu` on a page."""
+    here = Path(__file__).parent
+    guides = [folder.name for folder in (ROOT / "docs" / "guides").iterdir()]
+    return {
+        name: import_module(f"{__name__}.{name}")
+        for name in guides
+        if (here / f"{name}.py").exists() or (here / name / "__init__.py").exists()
+    }
+
+
+def define_env(env: Any) -> None:
+    def step(name: str, **options: Any) -> str:
+        return blocks.step_block(Step(ROOT, name, **options))
+
+    def not_run(reason: str, caller: Callable[[], str]) -> str:
+        return blocks.not_run_block(reason, caller())
+
+    def evidence() -> str:
+        return ""
+
+    env.variables.update(guide_macros())
+    for macro in (step, not_run, evidence):
+        env.macro(macro)

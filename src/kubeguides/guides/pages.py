@@ -1,0 +1,125 @@
+"""Find the guide pages, and learn each one's steps by rendering it."""
+
+import inspect
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from kubeguides.errors import KubeguidesError
+from kubeguides.guides.steps import Step
+
+_PACKAGE = Path(__file__).parents[1]
+INSTALLED_ROOT = _PACKAGE / "_content"
+ROOT = INSTALLED_ROOT if INSTALLED_ROOT.exists() else _PACKAGE.parents[1]
+"""The folder that holds `docs/guides/` and `snippets/`: the wheel's copy, or the checkout."""
+
+_FRONT_MATTER = re.compile(r"---\n(.*?\n)---\n", re.DOTALL)
+
+
+class _Ignored(jinja2.ChainableUndefined):
+    """Any macro but `step`. Tables and figures are drawn from records, which may not exist yet."""
+
+    def __call__(self, *arguments: object, **options: Any) -> str:  # type: ignore[override]
+        return str(options["caller"]()) if "caller" in options else ""
+
+
+@dataclass(frozen=True)
+class Page:
+    root: Path
+    path: Path
+
+    @property
+    def guide(self) -> str:
+        return self.path.parent.name
+
+    @property
+    def name(self) -> str:
+        """`cpu` for a guide's main page, `karpenter/fargate` for another."""
+        return self.guide if self.path.stem == "index" else f"{self.guide}/{self.path.stem}"
+
+    @property
+    def location(self) -> str:
+        return self.path.relative_to(self.root).as_posix()
+
+    @property
+    def run_record_path(self) -> Path:
+        """Where `run --update` notes the versions and the time of the run that made the records."""
+        return self.root / "snippets" / self.guide / f"{self.path.stem}.run.json"
+
+    @cached_property
+    def source(self) -> str:
+        return self.path.read_text(encoding="utf-8")
+
+    @cached_property
+    def meta(self) -> dict[str, Any]:
+        found = _FRONT_MATTER.match(self.source)
+        return (yaml.safe_load(found[1]) if found else None) or {}
+
+    @property
+    def title(self) -> str:
+        heading = re.search(r"^# (.+)", self.source, re.MULTILINE)
+        return heading[1] if heading else self.name
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        steps = []
+
+        def step(name: str, **options: Any) -> str:
+            line = _template_line()
+            try:
+                steps.append(Step(self.root, name, **options, line=line))
+            except (KubeguidesError, TypeError) as error:
+                raise KubeguidesError(f"{self.location}:{line}: {error}") from error
+            return ""
+
+        self.render({"step": step}, undefined=_Ignored)
+        return steps
+
+    def render(self, macros: Mapping[str, object], *, undefined: type[jinja2.Undefined]) -> str:
+        try:
+            return jinja2.Environment(undefined=undefined).from_string(self.source).render(macros)
+        except jinja2.TemplateSyntaxError as error:
+            raise KubeguidesError(
+                f"{self.location}:{error.lineno}: {error.message}. Correct the macro call, or "
+                "wrap literal braces in {% raw %} and {% endraw %}"
+            ) from error
+
+
+def all_pages(root: Path = ROOT) -> list[Page]:
+    """Every guide page, each guide's main page first."""
+    paths = root.glob("docs/guides/*/*.md")
+    return [
+        Page(root, each) for each in sorted(paths, key=lambda p: (p.parent, p.stem != "index", p))
+    ]
+
+
+def runnable_pages(names: Sequence[str] = (), root: Path = ROOT) -> list[Page]:
+    """The pages with steps that `cpu` or `karpenter/fargate` name; with no name, all."""
+    pages = all_pages(root)
+    chosen: list[Page] = []
+    for name in list[str | None](names) or [None]:
+        wanted = [p for p in pages if name in (None, p.guide, f"{p.guide}/{p.path.stem}")]
+        found = [page for page in wanted if page.steps]
+        if not found:
+            known = ", ".join(page.name for page in pages if page.steps)
+            raise KubeguidesError(
+                f"there is no guide {name!r} to run. Choose from: {known}"
+                if known
+                else f"{root / 'docs/guides'} holds no page with steps. Check --root"
+            )
+        chosen += [page for page in found if page not in chosen]
+    return chosen
+
+
+def _template_line() -> int:
+    frame = inspect.currentframe()
+    while frame and "__jinja_template__" not in frame.f_globals:
+        frame = frame.f_back
+    assert frame
+    return int(frame.f_globals["__jinja_template__"].get_corresponding_lineno(frame.f_lineno))

@@ -1,0 +1,1 @@
+"""What the AAQ and CPU guides both need to know about KubeVirt."""

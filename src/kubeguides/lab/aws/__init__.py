@@ -1,0 +1,1 @@
+"""The lab's AWS account: moto, and the calls that it lacks."""

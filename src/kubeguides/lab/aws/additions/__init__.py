@@ -1,0 +1,1 @@
+"""What moto lacks. Each module has `extend(app)`, which returns the WSGI app to serve."""

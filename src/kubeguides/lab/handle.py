@@ -1,0 +1,159 @@
+"""A lab as other processes see it: a private folder, which its supervisor keeps locked."""
+
+import os
+import shlex
+import shutil
+import signal
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from kubeguides.errors import KubeguidesError
+from kubeguides.kube import Cluster, connect
+from kubeguides.lab import kind
+from kubeguides.lab.home import cache_folder, is_locked, locked
+from kubeguides.waiting import wait_for
+
+Backend = Literal["embedded", "kind"]
+REGION = "us-west-2"
+_ENTER = 'eval "$(kubeguides lab env)"'
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """What a lab is made of."""
+
+    scenario: str = "basic"
+    backend: Backend | None = None
+    """By default embedded where it can run, and kind elsewhere."""
+    crds: tuple[str, ...] = ()
+    """Files or folders of CRDs, installed in place of the lab's own of the same name."""
+    kind_cluster: str | None = None
+    """A fresh kind cluster, made with `kind.CONFIG`, to take over. The lab deletes it."""
+
+
+class State(msgspec.Struct):
+    settings: Settings
+    aws_endpoint: str
+    pid: int = 0
+
+
+class Lab:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.name = folder.name
+        self.kubeconfig = folder / "kubeconfig"
+        self.lock = folder / "lock"
+        self.obituary = folder.with_suffix(".failed")
+        """Why a kept lab stopped by itself, left for the next command that looks for it."""
+
+    @property
+    def state(self) -> State:
+        return msgspec.json.decode((self.folder / "state.json").read_bytes(), type=State)
+
+    def save(self, state: State) -> None:
+        draft = self.folder / "state.draft"
+        draft.write_bytes(msgspec.json.encode(state))
+        draft.replace(self.folder / "state.json")
+
+    @property
+    def alive(self) -> bool:
+        return is_locked(self.lock)
+
+    def cluster(self) -> Cluster:
+        return connect(kubeconfig=self.kubeconfig)
+
+    def environment(self) -> dict[str, str]:
+        """This process's environment, with every route to a real cluster or account replaced."""
+        return {k: v for k, v in os.environ.items() if not _leads_outside(k)} | self._variables()
+
+    def shell_script(self) -> str:
+        """Shell commands that do to a shell what `environment` does."""
+        dropped = [name for name in sorted(os.environ) if _leads_outside(name)]
+        lines = [f"unset {name}" for name in dropped if name.isidentifier()]
+        lines += [f"export {k}={shlex.quote(v)}" for k, v in self._variables().items()]
+        return "\n".join(lines)
+
+    def stop(self) -> None:
+        """End a lab, whoever started it, and wait until nothing of it is left."""
+        if self.alive:
+            os.kill(self.state.pid, signal.SIGTERM)
+        wait_for(f"lab {self.name} to stop", lambda: not self.alive)
+        sweep()
+
+    def remove(self) -> None:
+        """Delete any kind cluster, then the folder, which is what remembers the cluster."""
+        if kind.delete(self.folder):
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _variables(self) -> dict[str, str]:
+        return {
+            "KUBEGUIDES_LAB": str(self.folder),
+            "PATH": f"{self.folder / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(self.folder / "kubectl-cache"),
+            "KUBERC": "off",
+            "AWS_ENDPOINT_URL": self.state.aws_endpoint,
+            "AWS_ACCESS_KEY_ID": "lab",
+            "AWS_SECRET_ACCESS_KEY": "lab",
+            "AWS_REGION": REGION,
+            "AWS_DEFAULT_REGION": REGION,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "BOTO_CONFIG": os.devnull,
+        }
+
+
+def _leads_outside(name: str) -> bool:
+    name = name.upper()
+    return not name.startswith("KUBEGUIDES_") and (
+        name.startswith(("AWS_", "KUBE", "HELM_KUBE", "MOTO_"))
+        or name.endswith("_PROXY")
+        or name == "BASH_ENV"
+    )
+
+
+def _labs() -> list[Lab]:
+    return [Lab(folder) for folder in sorted(cache_folder("labs").iterdir()) if folder.is_dir()]
+
+
+def sweep() -> None:
+    """Remove what labs left behind when their supervisor was killed."""
+    with locked(cache_folder("labs") / "lock"):
+        for lab in _labs():
+            if not lab.alive:
+                lab.remove()
+
+
+def kept_labs() -> list[Lab]:
+    """The labs that `lab up` and `run --keep` left running."""
+    return [lab for lab in _labs() if (lab.folder / "kept").exists() and lab.alive]
+
+
+def current_lab() -> Lab:
+    """The lab that this process's kubectl and AWS settings point at."""
+    lab = Lab(Path(os.environ.get("KUBEGUIDES_LAB", os.devnull)))
+    if not (os.environ.get("KUBECONFIG") == str(lab.kubeconfig) and lab.alive):
+        raise KubeguidesError(
+            "this only runs in a lab, and this shell does not point at one. Nothing was changed. "
+            f"Run `kubeguides lab up --scenario GUIDE`, then {_ENTER}"
+        )
+    return lab
+
+
+def find_lab(name: str | None = None) -> Lab | None:
+    """The named lab, else this shell's, else the only kept one; None if there is none."""
+    for obituary in cache_folder("labs").glob("*.failed"):
+        reason = obituary.read_text()
+        obituary.unlink()
+        raise KubeguidesError(f"lab {obituary.stem} has stopped: {reason}")
+    wanted = name or Path(os.environ.get("KUBEGUIDES_LAB", "")).name
+    found = next((lab for lab in _labs() if lab.name == wanted and lab.alive), None)
+    if found or name:
+        return found
+    kept = kept_labs()
+    if len(kept) > 1:
+        names = ", ".join(lab.name for lab in kept)
+        raise KubeguidesError(f"several labs are up ({names}). Add the name of one to the command")
+    return kept[0] if kept else None

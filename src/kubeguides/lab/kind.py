@@ -1,0 +1,129 @@
+"""The kind backend: a real kind cluster, trimmed to look like the embedded one."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from kubeguides.errors import KubeguidesError
+from kubeguides.kube import Cluster, Kind, Node, Pod, connect
+from kubeguides.lab import binaries, control_plane
+
+_CLUSTER_FILE = "kind-cluster"
+_KUBEADM = {
+    "kind": "ClusterConfiguration",
+    "apiServer": {"extraArgs": control_plane.API_SERVER_FLAGS},
+    "controllerManager": {"extraArgs": control_plane.CONTROLLER_MANAGER_FLAGS},
+    "scheduler": {"extraArgs": control_plane.SCHEDULER_FLAGS},
+}
+CONFIG = json.dumps(
+    {
+        "kind": "Cluster",
+        "apiVersion": "kind.x-k8s.io/v1alpha4",
+        "networking": {
+            "apiServerAddress": "127.0.0.1",
+            "disableDefaultCNI": True,
+            "kubeProxyMode": "none",
+        },
+        "kubeadmConfigPatches": [json.dumps(_KUBEADM)],
+    }
+)
+_ADD_ONS = (
+    Kind("apps", "v1", "Deployment", "deployments"),
+    Kind("apps", "v1", "ReplicaSet", "replicasets"),
+    Kind("apps", "v1", "DaemonSet", "daemonsets"),
+    Kind("storage.k8s.io", "v1", "StorageClass", "storageclasses", namespaced=False),
+)
+
+
+def node_image() -> str:
+    return os.environ.get("KIND_NODE_IMAGE") or f"kindest/node:v{binaries.KUBERNETES_VERSION}"
+
+
+def kubectl() -> Path:
+    """The lab's pinned kubectl if it is installed, or else the user's."""
+    found = binaries.installed("kubectl") or shutil.which("kubectl")
+    if not found:
+        raise KubeguidesError(f"the kind backend needs kubectl on PATH. {_install('kubectl')}")
+    return Path(found).resolve()
+
+
+def check_tools() -> None:
+    for program in ("docker", "kind"):
+        if not shutil.which(program):
+            raise KubeguidesError(f"the kind backend needs {program} on PATH. {_install(program)}")
+    kubectl()
+    _run("docker", "info", advice=f"Start Docker{_or_embedded()}", timeout=30)
+
+
+def create(folder: Path, adopted: str | None) -> Cluster:
+    """Create the lab's cluster, or take over a fresh one, and write the lab's kubeconfig."""
+    import yaml
+
+    name = adopted or f"kubeguides-{folder.name}"
+    (folder / _CLUSTER_FILE).write_text(name)
+    if not adopted:
+        (folder / "kind.json").write_text(CONFIG)
+        flags = [f"--image={node_image()}", f"--config={folder / 'kind.json'}"]
+        advice = "Check that Docker can pull that image, or set KIND_NODE_IMAGE to one that it has"
+        _run("kind", "create", "cluster", *_target(folder, name), *flags, advice=advice)
+    config = yaml.safe_load(_run("kind", "get", "kubeconfig", f"--name={name}"))
+    control_plane.write_kubeconfig(
+        folder / "kubeconfig",
+        cluster=config["clusters"][0]["cluster"],
+        user=config["users"][0]["user"],
+    )
+    cluster = connect(kubeconfig=folder / "kubeconfig")
+    _trim(cluster)
+    return cluster
+
+
+def delete(folder: Path) -> bool:
+    """Delete the cluster of the lab in `folder`. False if it may still exist."""
+    try:
+        name = (folder / _CLUSTER_FILE).read_text()
+        _run("kind", "delete", "cluster", *_target(folder, name), timeout=60)
+    except FileNotFoundError:
+        pass
+    except KubeguidesError:
+        return False
+    return True
+
+
+def _trim(cluster: Cluster) -> None:
+    """Remove kind's own node and add-ons, so that only simulated nodes run a guide's pods.
+
+    The control plane goes on running: a kubelet keeps its static pods, and registers only once.
+    """
+    for kind in (Node.KIND, *_ADD_ONS, Pod.KIND):
+        for each in cluster.raw(kind):
+            meta = each["metadata"]
+            cluster.delete(kind, meta["name"], namespace=meta.get("namespace"), at_once=True)
+
+
+def _target(folder: Path, name: str) -> list[str]:
+    # Without a kubeconfig of its own, kind would edit the user's.
+    return [f"--name={name}", f"--kubeconfig={folder / 'kind-kubeconfig'}"]
+
+
+def _or_embedded() -> str:
+    return ", or use --backend embedded" if binaries.supported() else ""
+
+
+def _install(program: str) -> str:
+    return f"Install {program}{_or_embedded()}"
+
+
+def _run(*command: str, advice: str = "Check Docker and try again", timeout: int = 600) -> str:
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise KubeguidesError(f"`{' '.join(command[:3])}` failed: {error}. {advice}") from error
+    if done.returncode:
+        lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
+        said = next((line for line in lines if "error" in line.lower()), lines[-1])
+        raise KubeguidesError(f"`{' '.join(command[:3])}` failed: {said[:300]}. {advice}")
+    return done.stdout

@@ -1,0 +1,156 @@
+"""Start a lab's supervisor, and hold the pipe whose closing ends the lab."""
+
+import fcntl
+import os
+import secrets
+import select
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from kubeguides.errors import KubeguidesError
+from kubeguides.lab import binaries, kind
+from kubeguides.lab.handle import Lab, Settings, State, sweep
+from kubeguides.lab.home import cache_folder, locked
+from kubeguides.lab.scenario import check_scenario_name
+
+
+class RunningLab(Lab):
+    """A lab that lives as long as this process holds it, unless `keep` is called."""
+
+    def __init__(self, folder: Path, supervisor: "subprocess.Popen[str]") -> None:
+        super().__init__(folder)
+        assert supervisor.stdin and supervisor.stdout
+        self._supervisor = supervisor
+        self._orders, self._news = supervisor.stdin, supervisor.stdout
+        self._kept = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def wait_until_ready(self) -> Self:
+        news = self._news.readline().strip()
+        if news != "ready":
+            raise KubeguidesError(f"the lab did not start: {self._reason(news)}")
+        return self
+
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        timeout: timedelta | None = None,
+        foreground: bool = False,
+        **options: Any,
+    ) -> int | None:
+        """Run a command in the lab and return its exit status, or None if it timed out.
+
+        Whatever the command started ends with it, or with the lab if this process is killed.
+        A `foreground` command keeps the terminal, and with it this process's group.
+        """
+        options.setdefault("env", self.environment())
+        with subprocess.Popen(command, start_new_session=not foreground, **options) as process:
+            target = process.pid if foreground else -process.pid
+            self._order(target)
+            try:
+                return process.wait(timeout.total_seconds() if timeout else None)
+            except subprocess.TimeoutExpired:
+                return None
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(target, signal.SIGKILL)
+                self._order(0)
+
+    def check(self) -> None:
+        """Raise the reason if a part of the lab has died."""
+        if select.select([self._news], [], [], 0.3)[0]:
+            raise KubeguidesError(f"the lab stopped: {self._reason(self._news.readline())}")
+
+    def keep(self) -> None:
+        """Let the lab outlive this process, until `lab down`."""
+        (self.folder / "kept").touch()
+        self._kept = True
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError):
+            self._orders.close()
+        if not self._kept:
+            self._supervisor.wait()
+            self.remove()
+
+    def _order(self, target: int) -> None:
+        """Tell the supervisor what to kill when the lab ends: a process, minus a group, or 0."""
+        with suppress(BrokenPipeError, ValueError):
+            print(target, file=self._orders, flush=True)
+
+    def _reason(self, news: str) -> str:
+        return news.strip() or "its supervisor was killed. Check free memory, then run it again"
+
+
+def prepare(settings: Settings, progress: binaries.Progress = lambda done, total: None) -> Settings:
+    """Check the settings, choose the backend, and install or find the programs that it needs."""
+    check_scenario_name(settings.scenario)
+    backend = settings.backend or ("embedded" if binaries.supported() else "kind")
+    if backend == "embedded":
+        binaries.install(progress)
+    else:
+        kind.check_tools()
+    crds = tuple(str(Path(each).resolve()) for each in settings.crds)
+    return msgspec.structs.replace(settings, backend=backend, crds=crds)
+
+
+def launch(settings: Settings) -> RunningLab:
+    """Begin to start a lab with prepared settings, and return at once."""
+    sweep()
+    labs = cache_folder("labs")
+    lab = Lab(labs / f"{settings.scenario}-{secrets.token_hex(3)}")
+    with locked(labs / "lock"), socket.create_server(("127.0.0.1", 0)) as aws:
+        lab.folder.mkdir(mode=0o700)
+        lab.save(State(settings, f"http://127.0.0.1:{aws.getsockname()[1]}"))
+        _write_commands(lab.folder / "bin")
+        with lab.lock.open("w") as lock, (lab.folder / "supervisor.log").open("w") as log:
+            # The supervisor inherits the lock, so the folder is never seen without an owner.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            supervisor = subprocess.Popen(
+                [sys.executable, "-P", "-m", "kubeguides.lab.supervisor", str(aws.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                cwd=lab.folder,
+                env=lab.environment(),
+                pass_fds=(lock.fileno(), aws.fileno()),
+                start_new_session=True,
+            )
+    return RunningLab(lab.folder, supervisor)
+
+
+def start_lab(settings: Settings) -> RunningLab:
+    """A ready lab. Use it in a `with` block, which removes it."""
+    lab = launch(prepare(settings))
+    try:
+        return lab.wait_until_ready()
+    except BaseException:
+        lab.close()
+        raise
+
+
+def _write_commands(folder: Path) -> None:
+    """The programs that come first on a step's PATH."""
+    folder.mkdir()
+    (folder / "kubectl").symlink_to(kind.kubectl())
+    python = shlex.quote(sys.executable)
+    for name, command in {"python": python, "kubeguides": f"{python} -P -m kubeguides"}.items():
+        (folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (folder / name).chmod(0o700)

@@ -1,0 +1,1 @@
+"""One module a scenario. A page gets the one that is named after its guide, or else `basic`."""

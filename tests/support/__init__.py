@@ -1,0 +1,23 @@
+"""Helpers that tests of several packages share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+REPO = Path(__file__).parents[2]
+KUBEGUIDES = [sys.executable, "-m", "kubeguides"]
+
+
+def run(*command, lab=None, **options):
+    """Run a program, in a lab if one is given, and capture its text."""
+    if lab:
+        options.setdefault("env", lab.environment())
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    options.setdefault("timeout", 300)
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+
+
+def kubeguides(*arguments, **options):
+    """Run the real command in its own process."""
+    return run(*KUBEGUIDES, *arguments, **options)
