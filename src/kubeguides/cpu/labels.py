@@ -1,0 +1,20 @@
+"""The labels that KubeVirt writes on nodes. A family's prefix is followed by a name."""
+
+from collections.abc import Mapping
+
+MODEL = "cpu-model.node.kubevirt.io/"
+"""The only family that says that a named model can run on the node."""
+MIGRATION_MODEL = "cpu-model-migration.node.kubevirt.io/"
+HOST_MODEL = "host-model-cpu.node.kubevirt.io/"
+REQUIRED_FEATURE = "host-model-required-features.node.kubevirt.io/"
+FEATURE = "cpu-feature.node.kubevirt.io/"
+VENDOR = "cpu-vendor.node.kubevirt.io/"
+SCHEDULABLE = "kubevirt.io/schedulable"
+OBSOLETE_HOST_MODEL = "node-labeller.kubevirt.io/obsolete-host-model"
+ARCH = "kubernetes.io/arch"
+
+
+def names(labels: Mapping[str, str], family: str) -> list[str]:
+    """The names that the labels list in one family."""
+    start = len(family)
+    return [key[start:] for key in labels if key.startswith(family) and labels[key] == "true"]

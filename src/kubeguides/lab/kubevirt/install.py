@@ -1,0 +1,73 @@
+"""What installing KubeVirt leaves in a cluster: CRDs, its own settings, and labelled nodes."""
+
+from collections.abc import Mapping
+
+from kubeguides.cpu import labels as cpu_labels
+from kubeguides.kube import Cluster, Namespace
+from kubeguides.kube.source import Json
+from kubeguides.kubevirt.settings import FIELD_PATHS, HYPERCONVERGED, KUBEVIRT, nest
+from kubeguides.kubevirt.vms import Migration, Vm, Vmi
+from kubeguides.lab.crds import small_crd
+from kubeguides.lab.nodes import worker
+
+NAMESPACE = "openshift-cnv"
+_NAME = "kubevirt-hyperconverged"
+_READY = '.status.conditions[?(@.type=="Ready")].status'
+_DEVICES = {f"devices.kubevirt.io/{name}": "1k" for name in ("kvm", "tun", "vhost-net")}
+_HOST = (
+    cpu_labels.VENDOR + "Intel",
+    cpu_labels.HOST_MODEL + "Cascadelake-Server",
+    cpu_labels.MIGRATION_MODEL + "Cascadelake-Server",
+)
+
+CRDS = [
+    small_crd(
+        Vm.KIND,
+        short_names=["vm", "vms"],
+        columns={"Status": ".status.printableStatus", "Ready": _READY},
+    ),
+    small_crd(
+        Vmi.KIND,
+        short_names=["vmi", "vmis"],
+        columns={"Phase": ".status.phase", "NodeName": ".status.nodeName", "Ready": _READY},
+    ),
+    small_crd(
+        Migration.KIND,
+        short_names=["vmim", "vmims"],
+        columns={"Phase": ".status.phase", "VMI": ".spec.vmiName"},
+    ),
+    small_crd(KUBEVIRT, short_names=["kv", "kvs"], columns={"Phase": ".status.phase"}),
+    small_crd(
+        HYPERCONVERGED._replace(version="v1"),
+        short_names=["hco", "hcos"],
+        columns={"Version": '.status.versions[?(@.name=="operator")].version'},
+    ),
+]
+
+
+def install_kubevirt(cluster: Cluster) -> None:
+    """Create the HyperConverged object, at the version that the cluster serves, and KubeVirt's."""
+    cluster.apply(Namespace.KIND, {"metadata": {"name": NAMESPACE}})
+    hco = cluster.resolve(HYPERCONVERGED) or HYPERCONVERGED
+    versions = [{"name": "operator", "version": "1.18.0"}]
+    for kind, name, status in [
+        (KUBEVIRT, f"kubevirt-{_NAME}", {"phase": "Deployed"}),
+        (hco, _NAME, {"versions": versions}),
+    ]:
+        spec = nest(FIELD_PATHS["eviction_strategy"][kind.api_version], "LiveMigrate")
+        cluster.apply(kind, {"metadata": {"name": name, "namespace": NAMESPACE}, **spec})
+        cluster.patch(kind, name, {"status": status}, namespace=NAMESPACE, subresource="status")
+
+
+def vm_worker(
+    name: str,
+    *,
+    labels: Mapping[str, str] | None = None,
+    capacity: Mapping[str, str] | None = None,
+) -> Json:
+    """A worker that takes VMs. With no `labels`, VMs can migrate between any two of them."""
+    return worker(
+        name,
+        labels={cpu_labels.SCHEDULABLE: "true", **(labels or dict.fromkeys(_HOST, "true"))},
+        capacity={**_DEVICES, **(capacity or {})},
+    )
