@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from kubeguides.guides.macros import blocks
-from kubeguides.guides.pages import ROOT
+from kubeguides.guides.macros.evidence import evidence_block
+from kubeguides.guides.pages import ROOT, Page
 from kubeguides.guides.steps import Step
 
 
@@ -22,14 +23,18 @@ def guide_macros() -> dict[str, object]:
 
 
 def define_env(env: Any) -> None:
+    root = Path(env.project_dir).resolve()
+
     def step(name: str, **options: Any) -> str:
-        return blocks.step_block(Step(ROOT, name, **options))
+        return blocks.step_block(Step(root, name, **options))
 
     def not_run(reason: str, caller: Callable[[], str]) -> str:
         return blocks.not_run_block(reason, caller())
 
     def evidence() -> str:
-        return ""
+        # MkDocs' page has a file; Zensical's has a path.
+        path = env.page.file.src_uri if hasattr(env.page, "file") else env.page.path
+        return evidence_block(Page(root, root / "docs" / path), guide_macros())
 
     env.variables.update(guide_macros())
     for macro in (step, not_run, evidence):

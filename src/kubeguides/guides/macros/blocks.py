@@ -1,10 +1,14 @@
 """Markdown for a step, for a block that is not run, and for generated code and tables."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
-from html import escape
 
 from kubeguides.guides.steps import Step
+
+_COLUMN_GAP = re.compile(r"\S  +(?=\S)")
+_FITS = 40
+"""Columns of output that fit on a phone."""
 
 
 def fence(text: str, language: str = "text") -> str:
@@ -19,9 +23,62 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
+def div(selector: str, *parts: str, inline: bool = False) -> str:
+    """A `div` around Markdown. Unlike raw HTML, it may be indented inside a tab or a list."""
+    body = ("\n" if inline else "\n\n").join(filter(None, parts))
+    slashes = "/" * max([3, *(len(run) + 1 for run in re.findall(r"(?m)^ *(/{3,})", body))])
+    options = "    markdown: inline\n" if inline else ""
+    return f"{slashes} html | div{selector}\n{options}\n{body}\n{slashes}"
+
+
+def bar(*items: str) -> str:
+    """A line of short remarks, above or below a block."""
+    return div(".kg-bar", *(f"<span>{item}</span>" for item in items if item), inline=True)
+
+
+def tag(kind: str, text: str) -> str:
+    return f'<span class="kg-tag kg-tag--{kind}">{text}</span>'
+
+
 def step_block(step: Step) -> str:
-    return f"{fence(step.text, step.language)}\n\n{fence(step.recorded or '')}"
+    if step.lab_only:
+        kind, effect = "lab", f"{tag('lab', 'Lab only')} {step.writes}"
+    elif step.writes:
+        kind, effect = "writes", f"{tag('writes', 'Writes')} {step.writes}"
+    else:
+        kind, effect = "reads", ""
+    return div(
+        f".kg-step.kg-step--{kind}",
+        bar(f'<span class="kg-file">{step.path.name}</span>', effect),
+        fence(step.text, step.language),
+        _output(step),
+    )
 
 
 def not_run_block(reason: str, body: str) -> str:
-    return f"Not run in the lab: {escape(reason)}\n\n{body}"
+    """`body` may be indented, as inside a tab; the block then keeps that margin."""
+    body = body.strip("\n")
+    margin = body[: len(body) - len(body.lstrip(" "))]
+    heading = bar(f"{tag('not-run', 'Not run in the lab:')} {reason}")
+    block = div(".kg-step.kg-step--not-run", heading, textwrap.dedent(body).strip())
+    return textwrap.indent(block, margin).lstrip()
+
+
+def _output(step: Step) -> str:
+    if step.recorded is None:
+        return div(".kg-output", bar(tag("not-run", "No output has been recorded yet")))
+    lines = step.recorded.splitlines()
+    heading = bar(
+        tag("checked", "Output" if lines else "Prints nothing"),
+        tag("exit", f"Exits with status {step.exit_status}") if step.exit_status else "",
+    )
+    return div(
+        f'.kg-output[style="--columns: {_table_width(lines)}"]',
+        heading,
+        fence(step.recorded, "{ .text .no-copy }") if lines else "",
+    )
+
+
+def _table_width(lines: Sequence[str]) -> int:
+    """How wide the output must stay for its columns to line up. Longer lines may wrap."""
+    return max([_FITS, *(len(line) for line in lines if len(_COLUMN_GAP.findall(line)) > 1)])

@@ -60,7 +60,9 @@ def figure(width: float, height: float, shapes: Iterable[str], *, caption: str, 
         role="img",
         aria_label=alt,
     )
-    return element("figure", drawing + element("figcaption", escape(caption)), class_="kg-figure")
+    # On a phone the drawing shrinks a little and then scrolls, so that its text stays legible.
+    frame = element("div", drawing, class_="kg-figure__drawing", style=f"--width: {width:g}")
+    return element("figure", frame + element("figcaption", escape(caption)), class_="kg-figure")
 
 
 def _number(value: object) -> str:

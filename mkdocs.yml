@@ -1,0 +1,86 @@
+site_name: kubeguides
+site_description: Kubernetes operations guides whose every step is run and checked.
+site_url: !ENV [SITE_URL, ""]
+copyright: Apache-2.0. Nothing on this site was run on real AWS or OpenShift.
+
+nav:
+  - Home: index.md
+  - Get started: get-started.md
+  - Guides:
+      - VM quotas (AAQ):
+          - guides/aaq/index.md
+          - Troubleshooting: guides/aaq/troubleshooting.md
+      - CPU models:
+          - guides/cpu/index.md
+          - Troubleshooting: guides/cpu/troubleshooting.md
+      - Karpenter prerequisites:
+          - guides/karpenter/index.md
+          - Troubleshooting: guides/karpenter/troubleshooting.md
+      - Network topology:
+          - guides/topology/index.md
+          - Troubleshooting: guides/topology/troubleshooting.md
+  - Reference:
+      - Commands: reference/commands.md
+      - Findings: reference/findings.md
+      - Python API: reference/api.md
+      - Clusters and dumps: reference/input.md
+      - The lab: reference/lab.md
+      - Benchmarks: reference/benchmarks.md
+  - Contributing: contributing.md
+
+theme:
+  name: material
+  variant: classic  # Read by Zensical only.
+  font: false  # Web fonts would be a request to another host.
+  logo: assets/logo.svg
+  favicon: assets/logo.svg
+  features:
+    - content.code.copy
+    - content.tabs.link
+    - navigation.footer
+    - navigation.indexes
+    - navigation.sections
+    - toc.follow
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: custom
+      accent: custom
+      toggle: {icon: material/weather-night, name: Switch to the dark theme}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: custom
+      accent: custom
+      toggle: {icon: material/weather-sunny, name: Switch to the light theme}
+
+extra:
+  generator: false
+extra_css: [assets/theme.css, assets/guides.css]
+watch: [snippets, src]
+
+plugins:
+  - search
+  - macros:
+      modules: [kubeguides.guides.macros]
+      on_error_fail: true
+      on_undefined: strict
+
+markdown_extensions:
+  - admonition
+  - attr_list
+  - def_list
+  - footnotes
+  - md_in_html
+  - tables
+  - toc: {permalink: true, toc_depth: 3}
+  - pymdownx.blocks.html
+  - pymdownx.details
+  - pymdownx.highlight: {line_spans: __span}
+  - pymdownx.superfences
+  - pymdownx.tabbed: {alternate_style: true}
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
