@@ -1,0 +1,259 @@
+"""Decide an IAM request from policy documents, as AWS does, or say that it cannot be known.
+
+Every test has three outcomes: True, False, and None where it turns on something not known here.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Json = dict[str, Any]
+Maybe = bool | None
+
+ANY = "…"
+"""Ends a request's resource whose id is not known beforehand: `...:subnet/subnet-…`."""
+
+
+class Request(Struct, frozen=True):
+    action: str
+    resource: str = "*"
+    context: Mapping[str, str | tuple[str, ...]] = {}
+    complete: tuple[str, ...] = ()
+    """Prefixes of the keys that `context` has in full. Any other key that it lacks is unknown."""
+    principal: tuple[str, str] | None = None
+    """For a trust or resource policy: `("Service", "ec2.amazonaws.com")`, `("AWS", arn)`..."""
+
+
+class Policy(Struct, frozen=True):
+    name: str
+    document: Json | None
+    """None if it could not be read."""
+    arn: str = ""
+    """Empty for an inline policy."""
+
+    @property
+    def statements(self) -> list[Json]:
+        return listed((self.document or {}).get("Statement"))
+
+
+class Decision(Struct, frozen=True):
+    verdict: Literal["allowed", "not allowed", "denied", "unknown"]
+    """More Allow statements cure `not allowed`. They do not cure `denied`."""
+    reason: str = ""
+
+    @property
+    def allowed(self) -> bool:
+        return self.verdict == "allowed"
+
+    @property
+    def refused(self) -> bool:
+        return self.verdict in ("not allowed", "denied")
+
+
+def listed(value: Any) -> list[Any]:
+    """A policy may write a list of one as its only item."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def every(tests: Iterable[Maybe]) -> Maybe:
+    seen = set(tests)
+    return False if False in seen else None if None in seen else True
+
+
+def either(tests: Iterable[Maybe]) -> Maybe:
+    seen = set(tests)
+    return True if True in seen else None if None in seen else False
+
+
+def negated(test: Maybe) -> Maybe:
+    return None if test is None else not test
+
+
+def like(pattern: str, text: str) -> bool:
+    """Match with the wildcards `*` and `?`."""
+    return bool(_compiled(pattern).fullmatch(text))
+
+
+def decide(
+    request: Request, policies: Sequence[Policy], *, limits: Sequence[Policy] = ()
+) -> Decision:
+    """Judge a request. Each of `limits` (a boundary, a session policy) must allow it too."""
+    denial, source = _find("Deny", request, [*policies, *limits])
+    if denial:
+        return Decision("denied", f"{source} denies it")
+    doubts = [source] if denial is None else []
+    for limit in limits:
+        allowed, source = _find("Allow", request, [limit])
+        if allowed is False:
+            return Decision("denied", f"{limit.name} does not allow it")
+        doubts += [source] if allowed is None else []
+    allowed, source = _find("Allow", request, policies)
+    if allowed is False:
+        return Decision("not allowed", _near_miss(request, policies))
+    doubts += [source] if allowed is None else []
+    return Decision("unknown", doubts[0]) if doubts else Decision("allowed")
+
+
+def names_action(statement: Json, action: str) -> bool:
+    named = listed(statement.get("Action", statement.get("NotAction")))
+    return any(like(each.lower(), action.lower()) for each in named) == ("Action" in statement)
+
+
+def _find(effect: str, request: Request, policies: Sequence[Policy]) -> tuple[Maybe, str]:
+    """Whether a statement with this effect applies; and which does, or what is in doubt."""
+    doubt = ""
+    for policy in policies:
+        if policy.document is None:
+            doubt = f"{policy.name} could not be read"
+        for statement in policy.statements:
+            if statement.get("Effect") == effect and names_action(statement, request.action):
+                tests = _tests(statement, request, policy)
+                if applies := every(tests.values()):
+                    return True, policy.name
+                if applies is None:
+                    part = next(name for name, test in tests.items() if test is None)
+                    doubt = f"{policy.name} depends on {part}"
+    return (None, doubt) if doubt else (False, "")
+
+
+def _near_miss(request: Request, policies: Sequence[Policy]) -> str:
+    misses = [
+        (policy.name, [name for name, test in tests.items() if test is False])
+        for policy in policies
+        for each in policy.statements
+        if each.get("Effect") == "Allow" and names_action(each, request.action)
+        for tests in [_tests(each, request, policy)]
+    ]
+    if not misses:
+        return "no policy allows it"
+    name, parts = min(misses, key=lambda miss: ("the resource" in miss[1], len(miss[1])))
+    return f"{name} names the action, but {parts[0]} does not match"
+
+
+def _tests(statement: Json, request: Request, policy: Policy) -> dict[str, Maybe]:
+    keys = _Keys(request, variables=(policy.document or {}).get("Version") == "2012-10-17")
+    tests: dict[str, Maybe] = {}
+    for part, test in (("Principal", _is_principal), ("Resource", _is_resource)):
+        if part in statement:
+            tests[f"the {part.lower()}"] = test(statement[part], keys)
+        elif f"Not{part}" in statement:
+            tests[f"the {part.lower()}"] = negated(test(statement[f"Not{part}"], keys))
+    for operator, conditions in (statement.get("Condition") or {}).items():
+        for key, values in conditions.items():
+            name = f"the condition on {key}"
+            tests[name] = every([tests.get(name, True), _holds(operator, key, values, keys)])
+    return tests
+
+
+class _Keys:
+    """A request's condition keys, whose names are not case sensitive."""
+
+    def __init__(self, request: Request, *, variables: bool) -> None:
+        self.request = request
+        self._variables = variables
+
+    def get(self, key: str) -> list[str] | None:
+        """The values; none if the key is absent, and None if that is not known."""
+        key = key.lower()
+        for name, value in self.request.context.items():
+            if name.lower() == key:
+                return listed(value)
+        return [] if any(key.startswith(each.lower()) for each in self.request.complete) else None
+
+    def compare(self, written: str, test: Callable[[str], Maybe]) -> Maybe:
+        """Put values in for the `${variables}` of a policy's text, and test the result."""
+        for variable in re.findall(r"\$\{([^}]*)\}", written) if self._variables else ():
+            values = self.get(variable)
+            if values is None or len(values) > 1 or not re.fullmatch(r"[\w:/.-]+", variable):
+                return None
+            if not values:
+                return False
+            written = written.replace(f"${{{variable}}}", values[0])
+        return test(written)
+
+
+def _is_principal(named: str | Json, keys: _Keys) -> Maybe:
+    if named == "*" or not isinstance(named, dict):
+        return named == "*"
+    kind, name = keys.request.principal or ("", "")
+    return "*" in listed(named.get("AWS")) or name in listed(named.get(kind))
+
+
+def _is_resource(named: str | list[str], keys: _Keys) -> Maybe:
+    resource = keys.request.resource
+
+    def covers(pattern: str) -> Maybe:
+        if like(pattern, resource):
+            return True
+        if not resource.endswith(ANY):
+            return False
+        # Some id could match if the known start of the resource matches a start of the pattern.
+        head, _, tail = pattern.partition("/")
+        kind, _, start = resource.removesuffix(ANY).partition("/")
+        literal = re.split(r"[*?]", tail)[0]
+        possible = like(head, kind) and (literal.startswith(start) or start.startswith(literal))
+        return None if possible else False
+
+    return either(keys.compare(each, covers) for each in listed(named))
+
+
+def _arn_like(pattern: str, arn: str) -> bool:
+    wanted, parts = pattern.split(":", 5), arn.split(":", 5)
+    return pattern == "*" or (len(wanted) == len(parts) == 6 and all(map(like, wanted, parts)))
+
+
+def _same_but_for_case(written: str, value: str) -> bool:
+    return written.lower() == value.lower()
+
+
+_OPERATORS: dict[str, Callable[[str, str], bool]] = {
+    "StringEquals": str.__eq__,
+    "StringEqualsIgnoreCase": _same_but_for_case,
+    "StringLike": like,
+    "ArnEquals": _arn_like,
+    "ArnLike": _arn_like,
+    "Bool": _same_but_for_case,
+}
+
+
+def _holds(operator: str, key: str, written: Any, keys: _Keys) -> Maybe:
+    values = keys.get(key)
+    if values is None:
+        return None
+    wanted = [
+        str(each).lower() if isinstance(each, bool) else str(each) for each in listed(written)
+    ]
+    if operator == "Null":
+        return str(not values).lower() in map(str.lower, wanted)
+    quantifier, _, name = operator.rpartition(":")
+    negative = "Not" in name
+    compare = _OPERATORS.get(name.removesuffix("IfExists").replace("Not", ""))
+    if compare is None or quantifier not in ("", "ForAllValues", "ForAnyValue"):
+        return None
+    if not values:
+        if quantifier == "ForAnyValue":
+            return None if name.endswith("IfExists") else False
+        return bool(quantifier) or negative or name.endswith("IfExists")
+
+    def matches(value: str) -> Maybe:
+        if value.endswith(ANY) and not (compare is like and "*" in wanted):
+            return None
+        found = either(keys.compare(each, lambda text: compare(text, value)) for each in wanted)
+        return negated(found) if negative else found
+
+    if not quantifier and len(values) > 1:
+        return None  # AWS leaves a plain operator on several values undefined.
+    return (every if quantifier == "ForAllValues" else either)(map(matches, values))
+
+
+@lru_cache(maxsize=4096)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    first, *rest = (re.escape(part).replace(r"\?", ".") for part in pattern.split("*"))
+    # Atomic groups keep a pattern with many stars from backtracking without end.
+    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
+    return re.compile(first + middle + (f".*{rest[-1]}" if rest else ""), re.DOTALL)

@@ -1,0 +1,1 @@
+"""What Karpenter needs, release by release, as data. The check, the plan and the pages read it."""

@@ -1,0 +1,75 @@
+"""The cluster that Karpenter is for, and the names that its resources get by convention."""
+
+import hashlib
+
+from msgspec import Struct
+
+DISCOVERY_TAG = "karpenter.sh/discovery"
+NAMESPACE = "kube-system"
+SERVICE_ACCOUNT = "karpenter"
+
+
+def fitted(name: str, limit: int) -> str:
+    """The name, or if it is too long its start and a hash of the whole, so that it stays unique."""
+    if len(name) <= limit:
+        return name
+    return f"{name[: limit - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+class Target(Struct, frozen=True):
+    """One EKS cluster."""
+
+    name: str
+    region: str
+    account: str
+    partition: str = "aws"
+
+    @classmethod
+    def from_arn(cls, arn: str) -> "Target":
+        _, partition, _, region, account, resource = arn.split(":", 5)
+        return cls(resource.removeprefix("cluster/"), region, account, partition)
+
+    @property
+    def arn(self) -> str:
+        return f"arn:{self.partition}:eks:{self.region}:{self.account}:cluster/{self.name}"
+
+    @property
+    def cluster_tag(self) -> str:
+        return f"kubernetes.io/cluster/{self.name}"
+
+    @property
+    def ec2_services(self) -> tuple[str, ...]:
+        """The names that EC2 goes by when a role is passed to it. China has two."""
+        china = ("ec2.amazonaws.com.cn",) if self.partition == "aws-cn" else ()
+        return ("ec2.amazonaws.com", *china)
+
+    @property
+    def node_role_name(self) -> str:
+        return fitted(f"KarpenterNodeRole-{self.name}", 64)
+
+    @property
+    def controller_role_name(self) -> str:
+        return fitted(f"KarpenterControllerRole-{self.name}", 64)
+
+    @property
+    def queue_name(self) -> str:
+        return fitted(self.name, 80)
+
+    def policy_name(self, group: str) -> str:
+        return fitted(f"KarpenterController{group}Policy-{self.name}", 128)
+
+    def iam_arn(self, resource: str) -> str:
+        """The ARN of `role/name`, `policy/name` or `oidc-provider/issuer`."""
+        return f"arn:{self.partition}:iam::{self.account}:{resource}"
+
+    def managed_policy_arn(self, name: str) -> str:
+        return f"arn:{self.partition}:iam::aws:policy/{name}"
+
+    def queue_arn(self, name: str) -> str:
+        return f"arn:{self.partition}:sqs:{self.region}:{self.account}:{name}"
+
+    def fill(self, template: str) -> str:
+        """Put this cluster's values in for `{name}`, `{region}`, `{account}` and `{partition}`."""
+        return template.format(
+            name=self.name, region=self.region, account=self.account, partition=self.partition
+        )
