@@ -1,5 +1,6 @@
 """AWS clients from the ambient settings, and plain words for their errors."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
@@ -28,6 +29,7 @@ class Aws:
     """One account and region, as `--profile` and `--region` choose them in the AWS CLI."""
 
     def __init__(self, *, profile: str | None = None, region: str | None = None) -> None:
+        region = region or os.environ.get("AWS_REGION")  # The AWS CLI reads it; boto3 does not.
         with explained("read the AWS settings"):
             self._session = boto3.Session(profile_name=profile, region_name=region)
         if not self._session.region_name:

@@ -1,8 +1,10 @@
 """Every step of every guide, through the same runner as `kubeguides run`."""
 
+import os
 import shutil
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -10,6 +12,8 @@ from kubeguides.guides.lint import problems
 from kubeguides.guides.pages import runnable_pages
 from kubeguides.guides.runner import run_page, settings_for
 from kubeguides.lab import Settings, kind, start_lab
+from kubeguides.lab.launch import prepare
+from tests.support.decoy import decoy
 
 STEPS = [
     pytest.param(
@@ -22,11 +26,19 @@ STEPS = [
 
 @pytest.fixture(scope="module")
 def results(request, tmp_path_factory):
-    """A page's results by step. The page runs once, in a lab of its own."""
+    """A page's results by step. The page runs once, in a lab of its own.
+
+    The user's kubeconfig, AWS profile and proxy lead to a listener, which must hear nothing.
+    """
     by_page = {}
 
     def run(page, settings):
-        with start_lab(settings_for(page, settings)) as lab:
+        settings = prepare(settings_for(page, settings))
+        with (
+            decoy(tmp_path_factory.mktemp("decoy")) as variables,
+            mock.patch.dict(os.environ, variables),
+            start_lab(settings) as lab,
+        ):
             return list(run_page(page, lab))
 
     def run_on_kind(page):

@@ -3,17 +3,39 @@
 Library imports sit inside the commands, so that `--help` and small jobs start quickly.
 """
 
+import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from kubeguides import __version__
 from kubeguides.cli import aaq, cpu, karpenter, lab, run, topology
 from kubeguides.errors import KubeguidesError
 
+
+class _Root(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Report Ctrl-C and a closed pipe, which Typer would turn into a silent exit."""
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except (KeyboardInterrupt, typer.Abort) as error:
+            raise KubeguidesError("interrupted. It is safe to run the command again") from error
+        except BrokenPipeError as error:
+            # Otherwise the interpreter fails once more when it flushes on exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise KubeguidesError(
+                "the output was cut short, as its reader closed the pipe"
+            ) from error
+
+
 app = typer.Typer(
+    cls=_Root,
     name="kubeguides",
     help="Run the guides in a local lab, or use their checks on your own cluster.",
     epilog="\b\nExamples:\n  kubeguides run cpu\n  kubeguides cpu recommend -f nodes.json",
@@ -48,6 +70,13 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="kubeguides")
-    except KubeguidesError as error:
-        print(f"error: {error}", file=sys.stderr)
+    except Exception as error:
+        if os.environ.get("KUBEGUIDES_DEBUG"):
+            raise
+        # Python's own exit status for a crash, 1, would read as "a check failed".
+        fault = (
+            f"kubeguides failed unexpectedly ({type(error).__name__}: {error}). "
+            "Set KUBEGUIDES_DEBUG=1 to see where, and please report it"
+        )
+        print(f"error: {error if isinstance(error, KubeguidesError) else fault}", file=sys.stderr)
         sys.exit(2)

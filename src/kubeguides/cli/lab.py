@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kubeguides.lab import Lab, Settings
 
 app = group("lab", "A throwaway local cluster and AWS account.")
-_LAB_MODULES = ("flask", "flask_cors", "jinja2", "moto", "platformdirs", "rattler", "trustme")
+_LAB_MODULES = ("flask", "flask_cors", "moto", "platformdirs", "rattler", "trustme")
 
 
 class BackendName(StrEnum):

@@ -54,7 +54,11 @@ def run(
     settings = prepared(backend, crds, "basic")
     started = time.monotonic()
     with Session(pages, settings, update=update, keep=keep, stepwise=pause) as session:
-        results = [each for page in pages for each in _show(page, session.results(page), pause)]
+        try:
+            results = [each for page in pages for each in _show(page, session.results(page), pause)]
+        finally:
+            for page, lab in list(session.kept.items()):
+                print(f"{page.name}: {how_to_use(lab)}\n")
     failures = [each.failure for each in results if each.failure]
     skipped = sum(len(page.steps) for page in pages) - len(results)
     print(
@@ -63,8 +67,6 @@ def run(
         + f", on the {settings.backend} lab in {time.monotonic() - started:.0f} s.",
         flush=True,
     )
-    for page, lab in session.kept.items():
-        print(f"\n{page.name}: {how_to_use(lab)}", flush=True)
     for failure in failures:
         print(f"\n{failure}", file=sys.stderr)
     raise typer.Exit(1 if failures else 0)

@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 from base64 import b64encode
+from collections.abc import Callable
 from pathlib import Path
 
 from kubeguides.kube import Cluster
@@ -16,7 +17,8 @@ _ETCD = "unix://etcd.sock:0"
 _ETCD_PEER = "unix://peer.sock:0"
 
 
-def start_api_server(lab: Lab, children: Children) -> Cluster:
+def start_api_server(lab: Lab, children: Children, meanwhile: Callable[[], None]) -> Cluster:
+    """Start etcd and the API server, call `meanwhile`, and wait until they are ready."""
     etcd = {
         "data-dir": "etcd",
         "listen-client-urls": _ETCD,
@@ -55,6 +57,7 @@ def start_api_server(lab: Lab, children: Children) -> Cluster:
             "allow-privileged": "true",
         }
         _start(children, "kube-apiserver", api_server | control_plane.API_SERVER_FLAGS)
+        meanwhile()
         cluster = lab.cluster()
         children.wait_for("the API server's port", lambda: _listening(port))
     children.wait_for(

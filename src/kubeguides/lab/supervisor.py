@@ -9,8 +9,9 @@ import signal
 import sys
 import time
 import traceback
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from threading import Thread
 from typing import NoReturn
@@ -63,11 +64,18 @@ class Supervisor:
         settings = state.settings
         real_crds = read_crds(settings.crds)
         scenario = load_scenario(settings.scenario)
-        serve_aws(aws_socket)
-        account = ThreadPoolExecutor().submit(scenario.seed_aws)
+        account: list[Future[None]] = []
+
+        def open_account() -> None:
+            # moto and the Kubernetes client share libraries that two threads cannot import at once.
+            import_module("kubeguides.kube.transport")
+            serve_aws(aws_socket)
+            account.append(ThreadPoolExecutor().submit(scenario.seed_aws))
+
         if settings.backend == "embedded":
-            cluster = embedded.start_api_server(lab, children)
+            cluster = embedded.start_api_server(lab, children, meanwhile=open_account)
         else:
+            open_account()
             cluster = kind.create(lab.folder, settings.kind_cluster)
         # Before the controller manager, which would take 40 s to notice new kinds.
         install_crds(cluster, scenario.crds, real_crds)
@@ -78,7 +86,7 @@ class Supervisor:
             "the controller manager",
             lambda: cluster.fetch("/api/v1/namespaces/default/serviceaccounts/default"),
         )
-        account.result()
+        account[0].result()
         for stand_in in scenario.stand_ins:
             run_stand_in(cluster, stand_in)
         scenario.seed(cluster)
