@@ -62,6 +62,13 @@ class Page:
         return (yaml.safe_load(found[1]) if found else None) or {}
 
     @property
+    def scenario(self) -> str:
+        """The lab scenario in the front matter, else the guide's own, else the basic one."""
+        module = _PACKAGE / "lab" / "scenarios" / self.guide.replace("-", "_")
+        own = module.is_dir() or module.with_suffix(".py").exists()
+        return str(self.meta.get("scenario", self.guide if own else "basic"))
+
+    @property
     def title(self) -> str:
         heading = re.search(r"^# (.+)", self.source, re.MULTILINE)
         return heading[1] if heading else self.name

@@ -15,7 +15,6 @@ import msgspec
 from kubeguides.guides.pages import Page
 from kubeguides.guides.steps import Step
 from kubeguides.lab import RunningLab, Settings
-from kubeguides.lab.scenario import scenario_names
 
 _INTERPRETERS = {"python": [sys.executable], "bash": ["bash", "-euo", "pipefail"]}
 _STABLE_OUTPUT = {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "LC_ALL": "C", "NO_COLOR": "1"}
@@ -32,9 +31,7 @@ class Result:
 
 
 def settings_for(page: Page, settings: Settings) -> Settings:
-    """The page's lab: the scenario in its front matter, else its guide's, else the basic one."""
-    usual = page.guide if page.guide in scenario_names() else "basic"
-    return msgspec.structs.replace(settings, scenario=page.meta.get("scenario", usual))
+    return msgspec.structs.replace(settings, scenario=page.scenario)
 
 
 def run_page(page: Page, lab: RunningLab, *, update: bool = False) -> Iterator[Result]:
