@@ -10,13 +10,8 @@ from moto.core import DEFAULT_ACCOUNT_ID
 from moto.eks import eks_backends
 
 from kubeguides.aws import Aws
+from kubeguides.karpenter.model.roles import NODE_POLICIES
 from kubeguides.lab.binaries import KUBERNETES_VERSION
-
-_NODE_POLICIES = (
-    "AmazonEKSWorkerNodePolicy",
-    "AmazonEC2ContainerRegistryPullOnly",
-    "AmazonEKS_CNI_Policy",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,12 +34,13 @@ def bare_cluster(
     *,
     mode: str = "API_AND_CONFIG_MAP",
     fargate: bool = False,
+    fargate_labels: dict[str, str] | None = None,
     **settings: Any,
 ) -> BareCluster:
     """Create a cluster on two private and two public subnets, with a place for system pods.
 
-    That is the node group `system`, or a Fargate profile for `kube-system`. `settings` go to
-    CreateCluster.
+    That is the node group `system`, or a Fargate profile for the pods of `kube-system` that have
+    `fargate_labels`. `settings` go to CreateCluster.
     """
     eks = aws.client("eks")
     vpc, private, public = _network(aws)
@@ -64,10 +60,10 @@ def bare_cluster(
             fargateProfileName="system",
             podExecutionRoleArn=role,
             subnets=private,
-            selectors=[{"namespace": "kube-system"}],
+            selectors=[{"namespace": "kube-system", "labels": fargate_labels or {}}],
         )
     else:
-        role = _role(aws, f"{name[:40]}-system-nodes", "ec2", list(_NODE_POLICIES))
+        role = _role(aws, f"{name[:40]}-system-nodes", "ec2", [each.name for each in NODE_POLICIES])
         eks.create_nodegroup(
             clusterName=name, nodegroupName="system", subnets=private, nodeRole=role
         )

@@ -1,0 +1,99 @@
+"""What Helm would leave in the cluster. The charts cannot be pulled here, and nothing runs."""
+
+import re
+from pathlib import Path
+
+import msgspec
+
+from kubeguides.errors import KubeguidesError
+from kubeguides.karpenter.model.charts import CONTROLLER_LABELS, Crd, crds
+from kubeguides.karpenter.model.target import NAMESPACE, SERVICE_ACCOUNT
+from kubeguides.karpenter.model.versions import DEFAULT
+from kubeguides.kube import Cluster, Kind
+from kubeguides.kube.source import Json
+from kubeguides.lab.crds import CRD, install_crds, small_crd
+
+DEPLOYMENT = Kind("apps", "v1", "Deployment", "deployments")
+_SERVICE_ACCOUNT = Kind("", "v1", "ServiceAccount", "serviceaccounts")
+_SETTINGS = ("clusterName", "clusterEndpoint", "interruptionQueue", "isolatedVPC")
+
+
+def install_crd_chart(cluster: Cluster) -> None:
+    """Stand in for the `karpenter-crd` chart. Real CRDs that the lab was given are kept."""
+    absent = [each for each in crds(DEFAULT) if not cluster.get(CRD, each.name)]
+    install_crds(cluster, map(_crd, absent))
+    print(f"staged the CRDs of karpenter-crd {DEFAULT}")
+
+
+def install_chart(cluster: Cluster, values_file: str) -> None:
+    """Stand in for the `karpenter` chart: its service account and Deployment, from the values."""
+    try:
+        values = msgspec.yaml.decode(Path(values_file).read_bytes(), type=Json)
+    except (OSError, msgspec.MsgspecError) as error:
+        raise KubeguidesError(
+            f"cannot read the values in {values_file}: {error}. "
+            "Write them with `kubeguides karpenter export --format helm-values`"
+        ) from error
+    account = {"name": SERVICE_ACCOUNT, "namespace": NAMESPACE} | values.get("serviceAccount", {})
+    cluster.apply(_SERVICE_ACCOUNT, {"metadata": account})
+    cluster.apply(DEPLOYMENT, _deployment(values, account["name"]))
+    print(f"staged the chart karpenter {DEFAULT} with {values_file}")
+
+
+def _crd(crd: Crd) -> Json:
+    made = small_crd(Kind(crd.group, crd.version, crd.kind, crd.plural, crd.namespaced))
+    marks = [word for since, word in crd.marks if since <= DEFAULT]
+    schema = made["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema["properties"] = {word: {"type": "string", "enum": [word]} for word in marks}
+    made["metadata"] |= {
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {
+            "meta.helm.sh/release-name": "karpenter-crd",
+            "meta.helm.sh/release-namespace": NAMESPACE,
+        },
+    }
+    return made
+
+
+def _deployment(values: Json, service_account: str) -> Json:
+    settings, controller = values.get("settings", {}), values.get("controller", {})
+    variables = [
+        {
+            "name": re.sub("(?<=[a-z])(?=[A-Z])", "_", key).upper(),
+            "value": "true" if settings[key] is True else settings[key],
+        }
+        for key in _SETTINGS
+        if settings.get(key)
+    ]
+    ours = {"labelSelector": {"matchLabels": CONTROLLER_LABELS}}
+    not_its_own = {
+        "matchExpressions": [{"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}]
+    }
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    pod = {
+        "serviceAccountName": service_account,
+        "dnsPolicy": values.get("dnsPolicy", "ClusterFirst"),
+        "priorityClassName": "system-cluster-critical",
+        "affinity": {
+            "nodeAffinity": {required: {"nodeSelectorTerms": [not_its_own]}},
+            "podAntiAffinity": {required: [ours | {"topologyKey": "kubernetes.io/hostname"}]},
+        },
+        "containers": [
+            {
+                "name": "controller",
+                "image": f"public.ecr.aws/karpenter/controller:{DEFAULT}",
+                "env": variables + controller.get("env", []),
+                "resources": controller.get("resources", {}),
+            }
+        ],
+    }
+    labels = CONTROLLER_LABELS | {"app.kubernetes.io/version": str(DEFAULT)}
+    return {
+        "metadata": {"name": "karpenter", "namespace": NAMESPACE, "labels": labels},
+        "spec": {
+            "replicas": values.get("replicas", 2),
+            "strategy": {"rollingUpdate": {"maxUnavailable": 1}},
+            "selector": {"matchLabels": CONTROLLER_LABELS},
+            "template": {"metadata": {"labels": CONTROLLER_LABELS}, "spec": pod},
+        },
+    }
