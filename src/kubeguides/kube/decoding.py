@@ -1,20 +1,33 @@
 """Decode one object's JSON into a record."""
 
+import re
 from typing import Any, TypeVar
 
 import msgspec
 
 from kubeguides.errors import KubeguidesError
+from kubeguides.text import printable
 
 T = TypeVar("T")
+
+# Go writes this null into every template, so it is worth mending without a full decode.
+_NO_TIMESTAMP = re.compile(rb'"creationTimestamp":\s*null')
+_TEXT_MAPS = ("labels", "annotations", "nodeSelector", "matchLabels")
 
 
 def decode(data: bytes | msgspec.Raw, record: type[T], *, origin: str) -> T:
     """Decode JSON. A null field counts as a missing one, as it does in the API server."""
     try:
-        return msgspec.json.decode(data, type=record)
-    except msgspec.ValidationError:
-        return convert(msgspec.json.decode(data), record, origin=origin)
+        try:
+            return msgspec.json.decode(data, type=record)
+        except msgspec.ValidationError:
+            data = _NO_TIMESTAMP.sub(b'"creationTimestamp":""', data)
+        try:
+            return msgspec.json.decode(data, type=record)
+        except msgspec.ValidationError:
+            return convert(msgspec.json.decode(data), record, origin=origin)
+    except (ValueError, RecursionError) as error:
+        raise KubeguidesError(f"{origin}: {error}. Make the dump again") from error
 
 
 def convert(value: object, record: type[T], *, origin: str) -> T:
@@ -22,14 +35,22 @@ def convert(value: object, record: type[T], *, origin: str) -> T:
     try:
         return msgspec.convert(_without_nulls(value), record)
     except msgspec.ValidationError as error:
+        metadata = value.get("metadata") if isinstance(value, dict) else None
+        if isinstance(metadata, dict) and metadata.get("name"):
+            path = (str(metadata[key]) for key in ("namespace", "name") if metadata.get(key))
+            origin = f"{origin}, {printable('/'.join(path))}"
         raise KubeguidesError(
             f'{origin}: {error}. Correct that field; text such as "true" or "1" needs quotes'
         ) from error
 
 
-def _without_nulls(value: Any) -> Any:
+def _without_nulls(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+        if key in _TEXT_MAPS:  # The API server reads a label with no value as an empty one.
+            return {name: "" if each is None else each for name, each in value.items()}
+        return {
+            name: _without_nulls(each, name) for name, each in value.items() if each is not None
+        }
     if isinstance(value, list):
         return [_without_nulls(each) for each in value if each is not None]
     return value

@@ -1,71 +1,190 @@
 """Objects from dumps and manifests."""
 
 import builtins
-import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
+
+import msgspec
 
 from kubeguides.errors import KubeguidesError
-from kubeguides.kube.decoding import convert
-from kubeguides.kube.objects import Kind
+from kubeguides.kube.decoding import decode
+from kubeguides.kube.dumps import Entry, Fields, Unreadable, entries
+from kubeguides.kube.objects import Kind, Record
+from kubeguides.kube.paths import Broken, label, read_path
 from kubeguides.kube.selectors import matches, parse_selector
 from kubeguides.kube.source import Json, T
+from kubeguides.text import printable, some
+
+V = TypeVar("V")
+
+
+class _Identity(Record, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+    creation_timestamp: str = ""
+
+    @property
+    def age(self) -> tuple[bool, str, int, str]:
+        """Sorts newest last. A manifest has no version: it is what the object will become."""
+        version = self.resource_version
+        return not version, version and self.creation_timestamp, len(version), version
+
+
+class _Named(Record, frozen=True):
+    metadata: _Identity = _Identity()
+
+
+class _Labels(Record, frozen=True):
+    labels: dict[str, str] = {}
+
+
+class _Labelled(Record, frozen=True):
+    metadata: _Labels = _Labels()
 
 
 class Files:
     """A `Source` over objects that are already at hand. Nothing is contacted."""
 
-    def __init__(self, objects: Iterable[Json], *, name: str = "the given objects") -> None:
+    def __init__(
+        self, objects: Iterable[Json], *, name: str = "the given objects", resources: str = ""
+    ) -> None:
         self.name = name
-        self._objects: dict[tuple[str, str], dict[object, Json]] = defaultdict(dict)
-        for each in objects:
-            meta = each.get("metadata") or {}
-            group = each.get("apiVersion", "").rpartition("/")[0]
-            self._objects[group, each["kind"]][meta.get("namespace"), meta.get("name")] = each
+        self._resources = resources
+        self._entries: dict[str, builtins.list[Entry]] = defaultdict(list)
+        self._broken: builtins.list[Broken] = []
+        try:
+            self._add(entries(msgspec.json.encode(list(objects)), name))
+        except Unreadable as error:
+            raise KubeguidesError(f"{name}, {error}") from None
 
     def has(self, kind: Kind) -> bool:
-        return bool(self._objects[kind.group, kind.name])
+        return bool(self._of(kind))
 
     def require(self, *kinds: Kind) -> None:
         if not any(map(self.has, kinds)):
-            raise KubeguidesError(
-                f"{self.name}: no {' or '.join(kind.name for kind in kinds)} found. Make a dump "
-                f"with: kubectl get {','.join(kind.resource for kind in kinds)} -A -o json"
+            held = some(map(printable, sorted(self._entries)))
+            raise self._error(
+                f"{self.name}: no {' or '.join(kind.name for kind in kinds)} found, "
+                + (f"only {held}" if held else "nor any other object"),
+                *kinds,
             )
 
     def list(
         self, record: type[T], *, namespace: str | None = None, selector: str | None = None
     ) -> builtins.list[T]:
-        found = self.raw(record.KIND, namespace=namespace, selector=selector)
-        return [convert(each, record, origin=self.name) for each in found]
+        return self._select(record.KIND, namespace, selector, lambda each: _record(each, record))
 
     def raw(
         self, kind: Kind, *, namespace: str | None = None, selector: str | None = None
     ) -> builtins.list[Json]:
-        wanted = parse_selector(selector or "")
+        def read(entry: Entry) -> Json:
+            whole = decode(msgspec.json.encode(entry.fields), Json, origin=entry.origin)
+            head = {"apiVersion": entry.api_version or kind.api_version}
+            return whole | head | {"metadata": whole.get("metadata") or {}}
+
+        return self._select(kind, namespace, selector, read)
+
+    def _add(self, found: Iterable[Entry | Broken]) -> None:
+        for each in found:
+            if isinstance(each, Entry):
+                self._entries[each.kind].append(each)
+            elif each.mentions is None:
+                raise self._error(each.message)
+            else:
+                self._broken.append(each)
+
+    def _of(self, kind: Kind) -> builtins.list[Entry]:
+        for broken in self._broken:
+            if {kind.name, kind.plural} & (broken.mentions or set()):
+                raise self._error(broken.message, kind)
         return [
             each
-            for each in self._objects[kind.group, kind.name].values()
-            if matches(each["metadata"].get("labels") or {}, wanted)
-            and (not kind.namespaced or namespace in (None, each["metadata"].get("namespace")))
+            for each in self._entries.get(kind.name, ())
+            if not each.api_version or each.api_version.rpartition("/")[0] == kind.group
         ]
 
+    def _select(
+        self, kind: Kind, namespace: str | None, selector: str | None, read: Callable[[Entry], V]
+    ) -> builtins.list[V]:
+        """Each object once, in the order in which an API server lists them."""
+        wanted = parse_selector(selector or "")
+        namespace = namespace if kind.namespaced else None
+        copies = defaultdict(list)
+        for entry in self._of(kind):
+            if entry.fields:
+                identity = _record(entry, _Named).metadata
+                if namespace and not identity.namespace:
+                    entry = _moved(entry, namespace)
+                elif namespace and identity.namespace != namespace:
+                    continue
+                scope = (namespace or identity.namespace) if kind.namespaced else ""
+                copies[f"{scope}/{identity.name}"].append((identity, entry))
+        return [
+            read(entry)
+            for _, same_name in sorted(copies.items())
+            for entry in _current(kind, same_name, read)
+            if not selector or matches(_record(entry, _Labelled).metadata.labels, wanted)
+        ]
 
-def read_files(*paths: str | Path) -> Files:
-    """Read JSON or YAML files; `-` is standard input."""
-    import yaml_rs
+    def _error(self, problem: str, *kinds: Kind) -> KubeguidesError:
+        resources = self._resources or ",".join(kind.resource for kind in kinds) or "RESOURCES"
+        scope = "" if resources == "nodes" else " -A"
+        return KubeguidesError(
+            f"{problem}. Make a dump with: kubectl get {resources}{scope} -o json > dump.json"
+        )
 
-    def objects(value: Any) -> Iterator[Json]:
-        if isinstance(value, list):
-            for each in value:
-                yield from objects(each)
-        elif value:
-            yield from objects(value["items"]) if "items" in value else [value]
 
-    texts = (sys.stdin.read() if path == "-" else Path(path).read_text() for path in paths)
-    return Files(
-        objects([yaml_rs.loads(text, parse_datetime=False) for text in texts]),
-        name=", ".join(map(str, paths)),
-    )
+def _record(entry: Entry, record: type[V]) -> V:
+    declared: tuple[str, ...] = getattr(record, "__struct_encode_fields__")  # noqa: B009
+    fields = {name: entry.fields[name] for name in declared if name in entry.fields}
+    return decode(msgspec.json.encode(fields), record, origin=entry.origin)
+
+
+def _moved(entry: Entry, namespace: str) -> Entry:
+    """A manifest with no namespace, where `kubectl apply -n` would put it."""
+    metadata = msgspec.json.decode(entry.fields.get("metadata", b"null")) or {}
+    field: Fields = {
+        "metadata": msgspec.Raw(msgspec.json.encode(metadata | {"namespace": namespace}))
+    }
+    return msgspec.structs.replace(entry, fields=entry.fields | field)
+
+
+def _current(
+    kind: Kind, copies: list[tuple[_Identity, Entry]], read: Callable[[Entry], object]
+) -> list[Entry]:
+    """What counts among objects of one name, whatever the order of the files."""
+    identity = copies[0][0]
+    if len(copies) == 1 or not identity.name:
+        return [entry for _, entry in copies]
+    newest = max((each.age, entry.api_version) for each, entry in copies)
+    distinct: list[tuple[object, Entry]] = []
+    for each, entry in copies:
+        if (each.age, entry.api_version) == newest:
+            value = read(entry)
+            if isinstance(value, dict):
+                value["metadata"].pop("managedFields", None)  # kubectl hides what --raw shows.
+            if all(value != seen for seen, _ in distinct):
+                distinct.append((value, entry))
+    rivals = [entry for _, entry in distinct]
+    if kind.namespaced and not any(each.namespace for each, _ in copies):
+        return rivals  # They may be meant for different namespaces.
+    if len(origins := sorted({entry.origin for entry in rivals})) > 1:
+        raise KubeguidesError(
+            f"{origins[0]} and {origins[1]} hold different versions of {kind.name} "
+            f"{printable(identity.name)}, and neither is newer. Rename one, or leave it out"
+        )
+    return rivals[-1:]  # Within one file the last counts, as in `kubectl apply`.
+
+
+def read_files(*paths: str | Path, resources: str = "") -> Files:
+    """Read JSON or YAML files and folders of them; `-` is standard input.
+
+    `resources`, such as `"nodes,pods"`, is what an error tells the reader to dump with kubectl.
+    """
+    files = Files((), name=some(map(label, paths)), resources=resources)
+    for path in dict.fromkeys(paths):
+        files._add(read_path(path))
+    return files

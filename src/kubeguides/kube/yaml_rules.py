@@ -1,0 +1,116 @@
+"""One YAML document, read by kubectl's rules from the events of libyaml's parser."""
+
+import math
+import re
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+MAX_DEPTH = 200
+MAX_ALIASED = 50_000_000
+"""How many characters a document's aliases may stand for in all."""
+
+_WORDS = {
+    spelling: value
+    for value, words in [(True, "y yes on true"), (False, "n no off false"), (None, "~ null ")]
+    for word in words.split(" ")
+    for spelling in (word, word.title(), word.upper())
+}
+_NUMBER = re.compile(r"[-+.0-9][-+.\w]*", re.ASCII)
+_OCTAL = re.compile(r"[-+]?0[0-7]+")
+
+
+class Refused(ValueError):
+    def __init__(self, cause: str, mark: Any) -> None:
+        super().__init__(cause)
+        self.line: int = mark.line + 1 if mark else 1
+
+
+def load(text: str) -> Any:
+    """The document's value. Keys stay text, and the last of a repeated key counts."""
+    try:
+        return _Reader(text).document()
+    except yaml.YAMLError as error:
+        # The error's own text would quote the line, which may hold a secret.
+        cause = getattr(error, "problem", "it has control characters")
+        raise Refused(f"not valid YAML ({cause})", getattr(error, "problem_mark", None)) from None
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._size = 0
+        self._aliased = 0
+
+    def document(self) -> Any:
+        values = [
+            self._value(next(self._events), 0)
+            for event in self._events
+            if isinstance(event, yaml.DocumentStartEvent)
+        ]
+        return values[0] if values else None
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event)
+        if depth > MAX_DEPTH:
+            raise Refused(f"nested more than {MAX_DEPTH} levels deep", event.start_mark)
+        before = self._size
+        self._size += 8
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            self._size += len(event.value)
+            typed = event.implicit[0] or (event.tag or "").endswith(("int", "float", "bool"))
+            value = _scalar(event.value) if typed else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = []
+            while not isinstance(each := next(self._events), yaml.SequenceEndEvent):
+                value.append(self._value(each, depth + 1))
+        else:
+            value = self._mapping(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._size - before
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        while not isinstance(key := next(self._events), yaml.MappingEndEvent):
+            name = self._value(key, depth)
+            if isinstance(name, dict | list):
+                raise Refused("a key is not text; render a template first", key.start_mark)
+            value = self._value(next(self._events), depth)
+            if name == "<<" and not getattr(key, "style", None):
+                for merged in reversed(value) if isinstance(value, list) else [value]:
+                    if not isinstance(merged, dict):
+                        raise Refused("only a mapping can be merged with <<", key.start_mark)
+                    mapping |= merged
+            else:
+                mapping[getattr(key, "value", str(name))] = value
+        return mapping
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise Refused("an alias names no earlier anchor", event.start_mark)
+        value, size = self._anchors[event.anchor]
+        self._size += size
+        self._aliased += size
+        if self._aliased > MAX_ALIASED:
+            raise Refused(
+                f"aliases expand to more than {MAX_ALIASED // 10**6} MB", event.start_mark
+            )
+        return value
+
+
+def _scalar(text: str) -> object:
+    if text in _WORDS:
+        return _WORDS[text]
+    if _NUMBER.fullmatch(text):
+        digits = text.replace("_", "")
+        with suppress(ValueError):
+            return int(digits, 8 if _OCTAL.fullmatch(digits) else 10 if digits.isdigit() else 0)
+        with suppress(ValueError):
+            if math.isfinite(number := float(digits)):
+                return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return text

@@ -1,0 +1,80 @@
+"""Time a command, and hold the result beside another's."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+# A child's peak memory starts at its parent's, so a bare interpreter starts each command.
+_STOPWATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+with open(sys.argv[1], "w") as report:
+    print(time.perf_counter() - start, usage.ru_maxrss, file=report)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+_MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
+_ENOUGH_SECONDS = 4
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float = 0
+    """Peak resident memory of the largest process; 0 where it was not measured."""
+    output: str = ""
+
+
+class Row(NamedTuple):
+    """One line of a table. With no `ours` it was not run, and `note` says why."""
+
+    work: str
+    ours: Run | None = None
+    beside: str = ""
+    theirs: Run | None = None
+    at_most: float | None = None
+    """The target for our time as a share of theirs: `1 / 4` is four times faster."""
+    megabytes_under: float | None = None
+    note: str = ""
+
+    @property
+    def met(self):
+        """Whether every target holds; None if there is none, or the row was not run."""
+        checks = []
+        if self.ours and self.theirs and self.at_most:
+            checks.append(self.ours.seconds <= self.at_most * self.theirs.seconds)
+        if self.ours and self.megabytes_under:
+            checks.append(self.ours.megabytes < self.megabytes_under)
+        return all(checks) if checks else None
+
+
+def measure(*command, env=None, repeats=3, statuses=(0,)):
+    """The fastest of `repeats` runs, or of fewer once they have taken a few seconds in all."""
+    runs = []
+    while len(runs) < repeats and sum(run.seconds for run in runs) < _ENOUGH_SECONDS:
+        runs.append(_once(list(map(str, command)), env, statuses))
+    return min(runs)
+
+
+def shell(script):
+    """A command for `measure` that fails if any part of the script does."""
+    return ["bash", "-euo", "pipefail", "-c", script]
+
+
+def _once(command, env, statuses):
+    with tempfile.TemporaryDirectory() as folder:
+        report, output = Path(folder, "report"), Path(folder, "output")
+        with output.open("wb") as stdout:
+            done = subprocess.run(
+                [sys.executable, "-ISc", _STOPWATCH, report, *command],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+        if done.returncode not in statuses:
+            raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stderr[-2000:]}")
+        seconds, peak = map(float, report.read_text().split())
+        return Run(seconds, peak * _MAXRSS_BYTES / 1e6, output.read_text())

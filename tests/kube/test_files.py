@@ -1,0 +1,294 @@
+"""Every form of input gives the same objects as the clean file, or one clear message."""
+
+import gzip
+import io
+import json
+import sys
+
+import pytest
+import yaml
+
+from kubeguides.errors import KubeguidesError
+from kubeguides.kube import Files, Kind, Namespace, Node, Pod, milli, paths, read_files
+
+
+def node(name, cpu="8", **metadata):
+    labels = {"zone": "é", "gpu": "yes", "rack": "010"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels, **metadata},
+        "status": {"allocatable": {"cpu": cpu}},
+    }
+
+
+def pod(**metadata):
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
+
+
+def listed(items, kind="List", **metadata):
+    return {"apiVersion": "v1", "items": items, "kind": kind, "metadata": metadata}
+
+
+NODES = [node("a", resourceVersion="7"), node("b", "500m", resourceVersion="8")]
+BARE = [{"metadata": each["metadata"], "status": each["status"]} for each in NODES]
+JSON = json.dumps(listed(NODES), indent=4, ensure_ascii=False) + "\n"
+YAML = yaml.safe_dump(listed(NODES), allow_unicode=True)
+DOCUMENTS = [yaml.safe_dump(each) for each in NODES]
+NULLS = {"spec": {"taints": None, "unschedulable": None}}
+FORMS = {
+    "json": JSON,
+    "yaml": YAML,
+    "typed list": json.dumps(listed(BARE, "NodeList", **{"continue": ""})),
+    "typed list as yaml": yaml.safe_dump(listed(BARE, "NodeList")),
+    "list of lists": json.dumps(listed([listed(NODES[:1]), listed(BARE[1:], "NodeList")])),
+    "array": json.dumps(NODES),
+    "yaml sequence": yaml.safe_dump(NODES),
+    "documents": f"# a\n---\n---\n{DOCUMENTS[0]}...\n--- # b\n\n---\n{DOCUMENTS[1]}---\n",
+    "two yaml lists": "---\n".join(yaml.safe_dump(listed([each])) for each in NODES),
+    "indented items": "kind: List\napiVersion: v1\nitems:\n"
+    + "".join(f"  - {json.dumps(each)}\n" for each in NODES),
+    "flow yaml": yaml.safe_dump(listed(NODES), default_flow_style=True),
+    "json documents": "\n---\n".join(map(json.dumps, NODES)),
+    "concatenated": "".join(json.dumps(each, indent=2) for each in NODES),
+    "concatenated lists": "".join(json.dumps(listed([each])) for each in NODES),
+    "a list, then an object": json.dumps(listed(NODES[:1])) + json.dumps(NODES[1]),
+    "json lines": "".join(json.dumps(each) + "\n\n" for each in NODES),
+    "reversed": json.dumps(listed(NODES[::-1])),
+    "twice": JSON + JSON,
+    "nulls": json.dumps(listed([None, *(each | NULLS for each in NODES)])),
+    "no apiVersion": json.dumps([each | {"apiVersion": None} for each in NODES]),
+    "aliases": yaml.safe_dump(
+        listed([NODES[0] | {"x": NULLS}, NODES[1] | {"x": NULLS}]),
+    ),
+    "other kinds": json.dumps(
+        listed([*NODES, pod(name="a"), node("c") | {"apiVersion": "longhorn.io/v1beta2"}])
+    ),
+}
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    """`read({name: content}, *paths)` writes the files, and reads the paths or else each file."""
+    monkeypatch.chdir(tmp_path)
+
+    def write_and_read(files, *given):
+        for name, content in files.items():
+            if isinstance(content, dict | list):
+                content = json.dumps(content)
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_files(*given or files, resources="nodes")
+
+    return write_and_read
+
+
+def summary(files):
+    return [(n.name, n.labels, milli(n.status.allocatable["cpu"])) for n in files.list(Node)]
+
+
+LABELS = {"zone": "é", "gpu": "yes", "rack": "010"}
+EXPECTED = [("a", LABELS, 8000), ("b", LABELS, 500)]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_every_form_gives_the_same_nodes(read, form, encoding, newline):
+    files = read({"dump": FORMS[form].replace("\n", newline).encode(encoding)})
+    assert summary(files) == EXPECTED
+    assert [(each["apiVersion"], each["kind"]) for each in files.raw(Node.KIND)] == [
+        ("v1", "Node")
+    ] * 2
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(YAML.encode("utf-16"))))
+    assert summary(read_files("-", "-")) == EXPECTED
+
+
+@pytest.mark.parametrize("spelling", ["0.5", "500m", "5e-1", '"0.5"', ".5", "500000u"])
+def test_a_quantity_may_be_a_number(read, spelling):
+    assert summary(read({"dump": YAML.replace("500m", spelling)})) == EXPECTED
+
+
+STATUS = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Forbidden"}
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+REFUSED = {
+    "empty": ("\n", "line 1: the file is empty"),
+    "table": ("NAME   STATUS   ROLES\na      Ready    <none>\n", "line 1: this is kubectl's table"),
+    "describe": ("Name:       a\nRoles:      <none>\n", "line 1: this is the text of kubectl desc"),
+    "names": ("node/a\nnode/b\n", "line 1: this is plain text"),
+    "stderr": ("Warning: old API\n" + JSON, "line 1: this is a message from kubectl"),
+    "archive": (gzip.compress(JSON.encode(), mtime=0), "line 1: this is not text"),
+    "latin-1": (YAML.encode("latin-1"), "line 9: this is not UTF-8"),
+    "half a character": (JSON.encode("utf-16")[:-1], "not whole UTF-8 or UTF-16"),
+    "nul": (DOCUMENTS[0] + "\0\n---\n" + DOCUMENTS[1], "this is not text"),
+    "cut json": (JSON[:300], "line 13: the file is cut off"),
+    "bad json": (JSON.replace('"kind": "Node"', '"kind" "Node"'), "line 6: JSON is malformed"),
+    "cut yaml": (YAML[: YAML.index("kind: List")], "line 1: the list is cut off"),
+    "bad yaml": (YAML.replace("name: b", "name: b: c"), "line 22: not valid YAML"),
+    "bad document": (DOCUMENTS[0] + "---\na: 'secret\n", "line 15: not valid YAML"),
+    "template": ("kind: Node\nmetadata:\n  name: {{ .Values.name }}\n", "line 3: a key is not"),
+    "page": (listed(BARE, "NodeList", **{"continue": "abc"}), "one page of a longer list"),
+    "status": (STATUS, "an error from the API server (Forbidden)"),
+    "items with no kind": (listed(BARE), "document 1, item 1: this has no kind"),
+    "a stray document": (DOCUMENTS[0] + "---\nreplicas: 2\n", "line 13: this has no kind"),
+    "items of text": (listed(["a"]), "the list's items are not objects"),
+    "deep json": ("[" * 100_000 + "]" * 100_000, "nested more than 200 levels"),
+    "deep yaml": ("- " * 200_000 + "a", "nested more than 200 levels"),
+    "deep flow": ("a: " + "[\n" * 5000, "nested more than 200 levels"),
+    "aliases": (BOMB, "aliases expand to more than 50 MB"),
+    "other kinds": (listed([pod(name="a")]), "no Node found, only Pod"),
+    "none": (listed([]), "no Node found, nor any other object"),
+    "comments": ("# nothing\n", "no Node found, nor any other object"),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_a_refusal_names_the_file_the_place_the_cause_and_the_command(read, case):
+    content, cause = REFUSED[case]
+    with pytest.raises(KubeguidesError) as caught:
+        read({"dump.txt": content}).require(Node.KIND)
+    message = str(caught.value)
+    assert message.startswith("dump.txt")
+    assert cause in message
+    assert message.endswith("kubectl get nodes -o json > dump.json")
+    assert "\n" not in message
+    assert "secret" not in message
+
+
+@pytest.mark.parametrize("whole", [JSON, YAML], ids=["json", "yaml"])
+def test_a_list_cut_anywhere_is_refused_or_complete(read, whole):
+    for size in range(len(whole)):
+        try:
+            files = read({"dump": whole[:size]})
+            files.require(Node.KIND)
+        except KubeguidesError:
+            continue
+        assert summary(files) == EXPECTED, whole[:size]
+
+
+def test_a_missing_file_is_named():
+    with pytest.raises(KubeguidesError, match=r"cannot read nowhere\.json: No such file"):
+        read_files("nowhere.json")
+
+
+def test_a_file_or_a_pipe_past_the_size_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(paths, "MAX_BYTES", 100)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(JSON.encode())))
+    for path in ("dump", "-"):
+        with pytest.raises(KubeguidesError, match="larger than the limit"):
+            read({"dump": JSON}, path)
+
+
+def test_a_field_of_the_wrong_type_names_the_file_the_object_and_the_field(read):
+    files = read({"dump": YAML.replace("'yes'", "yes")})
+    with pytest.raises(KubeguidesError, match=r"dump, a: Expected `str`, got `bool`.*labels"):
+        files.list(Node)
+
+
+def test_a_byte_that_is_not_text_inside_json_is_refused(read):
+    with pytest.raises(KubeguidesError, match="(?i)dump: .*utf-8"):
+        read({"dump": JSON.encode("latin-1")}).list(Node)
+
+
+def test_an_empty_typed_list_means_none_and_an_empty_list_says_nothing(read):
+    files = read({"pods": listed(None, "PodList"), "other": listed([])})
+    assert files.has(Pod.KIND)
+    assert files.list(Pod) == []
+    assert not files.has(Node.KIND)
+
+
+@pytest.mark.parametrize("name", ["Menu", "AllowList"])
+@pytest.mark.parametrize("items", [[{"kind": "Node"}], ["a"], 3])
+@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
+def test_an_object_keeps_its_own_field_named_items(read, name, items, dump):
+    own = {"apiVersion": "x.io/v1", "kind": name, "metadata": {"name": "a"}, "items": items}
+    files = read({"dump": dump(own)})
+    assert files.raw(Kind("x.io", "v1", name, "")) == [own]
+    assert not files.has(Node.KIND)
+
+
+GATHERED = {
+    "gather/timestamp": "2024-01-01",
+    "gather/cluster-scoped-resources/core/nodes/a.yaml": "---\n" + DOCUMENTS[0],
+    "gather/cluster-scoped-resources/core/nodes.yaml": yaml.safe_dump(listed(NODES, "NodeList")),
+    "gather/namespaces/x/core/pods.yaml": yaml.safe_dump(listed(None, "PodList")),
+    "gather/namespaces/x/pods/p/logs/current.log": "kind: Node\n{",
+    "gather/monitoring/alerts.json": {"data": [{"kind": "Node"}], "items": [1]},
+    "gather/chart/Chart.yaml": "apiVersion: v2\nname: x\n",
+    "gather/chart/templates/app.yaml": "apiVersion: v1\nkind: Service\nspec: {{ .Values }}\n",
+    "gather/empty.json": "",
+    "gather/picture.json": b"\x89PNG\0\xff",
+    "gather/.git/old.json": node("z"),
+}
+
+
+def test_a_folder_is_searched_and_its_unrelated_files_are_passed_over(read):
+    assert summary(read(GATHERED, "gather")) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("more.json", JSON[:60]),
+        ("more.yaml", YAML[:60]),
+        ("more.json", json.dumps(node("c"))[:-5]),
+        ("more.json", json.dumps({"kind": "NodeList", "apiVersion": "v1", "metadata": {}})[:-2]),
+        ("more.json", STATUS | {"details": {"kind": "nodes"}}),
+        ("gpu-nodes.json", ""),
+        ("nodes.yaml", "NAME   STATUS\n"),
+    ],
+)
+def test_a_broken_dump_in_a_folder_is_not_passed_over(read, name, content):
+    with pytest.raises(KubeguidesError, match=f"gather/{name}"):
+        read(GATHERED | {f"gather/{name}": content}, "gather").list(Node)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"resourceVersion": "9"}, {"resourceVersion": "10"}),
+        (
+            {"resourceVersion": "900", "uid": "1", "creationTimestamp": "2024-01-01T00:00:00Z"},
+            {"resourceVersion": "5", "uid": "2", "creationTimestamp": "2025-01-01T00:00:00Z"},
+        ),
+        ({"resourceVersion": "9", "creationTimestamp": "2024-01-01T00:00:00Z"}, {}),
+    ],
+    ids=["changed", "made again", "about to be applied"],
+)
+def test_the_newest_copy_counts_in_either_order(read, old, new):
+    copies = {"old": node("a", "1", **old), "new": node("a", "2", **new)}
+    for order in (["old", "new"], ["new", "old"]):
+        assert summary(read(copies, *order)) == [("a", LABELS, 2000)]
+        assert summary(Files(map(copies.get, order))) == [("a", LABELS, 2000)]
+
+
+def test_a_selector_sees_only_the_newest_copy(read):
+    files = Files([node("a", resourceVersion="2", labels={}), node("a", resourceVersion="1")])
+    assert files.list(Node, selector="gpu") == []
+
+
+def test_copies_that_differ_with_neither_newer_are_refused(read):
+    files = read({"one": node("a", "1"), "two": node("a", "2")})
+    with pytest.raises(KubeguidesError, match="one and two hold different versions of Node a"):
+        files.list(Node)
+    same = read({"one": node("a"), "two": node("a", managedFields=[{}])})
+    assert len(same.raw(Node.KIND)) == 1
+
+
+def test_different_objects_are_all_kept():
+    named = [pod(name="a", namespace="x"), pod(name="a", namespace="y")]
+    nameless = [pod(generateName="b-", namespace="x")] * 2
+    homeless = [pod(name="c", labels={"team": team}) for team in "112"]
+    found = Files(named + nameless + homeless).list(Pod)
+    assert [each.path for each in found] == ["c", "c", "x/", "x/", "x/a", "y/a"]
+
+
+def test_a_manifest_with_no_namespace_is_in_the_one_asked_for():
+    space = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "y"}}
+    files = Files([pod(name="a"), pod(name="b", namespace="y"), space])
+    assert [each.path for each in files.list(Pod, namespace="x")] == ["x/a"]
+    assert [each.path for each in files.list(Namespace, namespace="x")] == ["y"]
