@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from kubeguides import __version__
-from kubeguides.cli import aaq, cpu, karpenter, lab, run, topology
+from kubeguides.cli import aaq, cpu, docs, karpenter, lab, run, topology
 from kubeguides.errors import KubeguidesError
 
 
@@ -45,6 +45,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(run.run)
+app.command()(docs.docs)
 for group in (lab, aaq, cpu, topology, karpenter):
     app.add_typer(group.app)
 

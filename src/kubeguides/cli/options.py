@@ -47,16 +47,16 @@ def group(name: str, summary: str) -> typer.Typer:
 
 
 def open_source(
-    filenames: list[str] | None, kubeconfig: str | None, context: str | None
+    filenames: list[str] | None, kubeconfig: str | None, context: str | None, *, resources: str = ""
 ) -> "Source":
-    """The files given with `-f`, or else the cluster."""
+    """The files given with `-f`, or else the cluster. `resources` is what a dump should hold."""
     from kubeguides.kube import connect, read_files
 
     if not filenames:
         return connect(kubeconfig=kubeconfig, context=context)
     if kubeconfig or context:
         raise KubeguidesError("-f contacts no cluster. Drop -f, or --kubeconfig and --context")
-    return read_files(*filenames)
+    return read_files(*filenames, resources=resources)
 
 
 def chosen_namespace(source: "Source", namespace: str | None, every: bool) -> str | None:

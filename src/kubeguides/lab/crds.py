@@ -53,7 +53,8 @@ def read_crds(paths: Iterable[str]) -> list[Json]:
     """
     found = []
     for path in map(Path, paths):
-        files = [each for each in path.rglob("*") if each.suffix in (".yaml", ".yml", ".json")]
+        manifests = (each for each in path.rglob("*") if each.suffix in (".yaml", ".yml", ".json"))
+        files = [each for each in manifests if CRD.name.encode() in each.read_bytes()]
         files.sort(key=lambda each: (-len(each.name), each.name))
         crds = [crd for each in files or [path] for crd in read_files(each).raw(CRD)]
         if not crds:
