@@ -190,7 +190,7 @@ def test_a_field_of_the_wrong_type_names_the_file_the_object_and_the_field(read)
 
 
 def test_a_byte_that_is_not_text_inside_json_is_refused(read):
-    with pytest.raises(KubeguidesError, match="(?i)dump: .*utf-8"):
+    with pytest.raises(KubeguidesError, match=r"(?i)dump: .*utf-8"):
         read({"dump": JSON.encode("latin-1")}).list(Node)
 
 

@@ -1,9 +1,12 @@
 """Objects in a live cluster: read in pages, and written one at a time."""
 
 import builtins
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from queue import SimpleQueue
+from threading import Thread
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -16,16 +19,19 @@ from kubeguides.kube.source import Json, T
 if TYPE_CHECKING:
     from kubeguides.kube.transport import Transport
 
+V = TypeVar("V")
+
 _PAGE_SIZE = 500
+_RESTARTS = 2
 
 
 class _PageMeta(Record, frozen=True, rename={"next": "continue"}):
-    next: str = ""
+    next: str | None = None
 
 
 class _Page(Record, frozen=True):
     metadata: _PageMeta
-    items: list[msgspec.Raw] | None = None
+    items: list[msgspec.Raw] | None
 
 
 class Cluster:
@@ -44,7 +50,7 @@ class Cluster:
             return True
         served = self.resolve(kind)
         listing = served and self.fetch(f"/apis/{served.api_version}")
-        return any(each["name"] == kind.plural for each in (listing or {}).get("resources", []))
+        return any(each["name"] == kind.plural for each in (listing or {}).get("resources") or ())
 
     def require(self, *kinds: Kind) -> None:
         if not any(map(self.has, kinds)):
@@ -56,15 +62,17 @@ class Cluster:
     def list(
         self, record: type[T], *, namespace: str | None = None, selector: str | None = None
     ) -> builtins.list[T]:
-        items = self._items(self.resolve(record.KIND), namespace, selector)
-        return [decode(item, record, origin=self.name) for item in items]
+        read = partial(decode, record=record, origin=self.name)
+        return self._list(self.resolve(record.KIND), namespace, selector, read)
 
     def raw(
         self, kind: Kind, *, namespace: str | None = None, selector: str | None = None
     ) -> builtins.list[Json]:
         served = self.resolve(kind)
         head = {"apiVersion": (served or kind).api_version, "kind": kind.name}
-        return [head | msgspec.json.decode(i) for i in self._items(served, namespace, selector)]
+        return self._list(
+            served, namespace, selector, lambda item: head | decode(item, Json, origin=self.name)
+        )
 
     def resolve(self, kind: Kind) -> Kind | None:
         """The kind with its version filled in; None if the cluster lacks its API group."""
@@ -140,26 +148,81 @@ class Cluster:
         return f"/{'apis' if kind.group else 'api'}/{served.api_version}/{tail}"
 
     def _json(self, method: str, path: str, **options: Any) -> Json:
-        return msgspec.json.decode(self.transport.send(method, path, **options).data, type=Json)
+        return self._reply(Json, method, path, **options)
 
-    def _items(
-        self, kind: Kind | None, namespace: str | None, selector: str | None
-    ) -> Iterator[msgspec.Raw]:
+    def _reply(self, shape: type[V], method: str, path: str, **options: Any) -> V:
+        data = self.transport.send(method, path, **options).data
+        try:
+            return msgspec.json.decode(data, type=shape)
+        except (ValueError, RecursionError) as error:
+            raise KubeguidesError(
+                f"{self.name} answered {path} with something other than Kubernetes' JSON "
+                f"({error}). Check the kubeconfig's server, and any proxy in between"
+            ) from None
+
+    def _list(
+        self,
+        kind: Kind | None,
+        namespace: str | None,
+        selector: str | None,
+        read: Callable[[msgspec.Raw], V],
+    ) -> builtins.list[V]:
+        """One consistent list. If its snapshot expires between two pages, it starts again."""
         if kind is None:
-            return
-        query = {"limit": _PAGE_SIZE, "labelSelector": selector}
+            return []
+        restarts = _RESTARTS
         while True:
             try:
-                response = self.transport.send("GET", self.path(kind, namespace), query=query)
+                return [read(item) for item in self._items(kind, namespace, selector)]
             except ApiError as error:
-                if error.status == 404 and kind.group and "continue" not in query:
-                    return
-                raise
-            page = msgspec.json.decode(response.data, type=_Page)
-            yield from page.items or ()
-            if not page.metadata.next:
+                if error.status != 410 or not restarts:
+                    raise
+                restarts -= 1
+
+    def _items(
+        self, kind: Kind, namespace: str | None, selector: str | None
+    ) -> Iterator[msgspec.Raw]:
+        def fetch(token: str | None) -> _Page:
+            query = {"limit": _PAGE_SIZE, "labelSelector": selector, "continue": token}
+            return self._reply(_Page, "GET", self.path(kind, namespace), query=query)
+
+        try:
+            page = fetch(None)
+        except ApiError as error:
+            if error.status == 404 and kind.group:
                 return
-            query["continue"] = page.metadata.next
+            raise
+        seen = set()
+        while token := page.metadata.next:
+            if token in seen:
+                raise KubeguidesError(
+                    f"{self.name} sent the same page of {kind.plural} twice. Check any proxy "
+                    "in between, which must pass on the query"
+                )
+            seen.add(token)
+            following = _in_background(partial(fetch, token))
+            yield from page.items or ()
+            page = following()
+        yield from page.items or ()
+
+
+def _in_background(work: Callable[[], V]) -> Callable[[], V]:
+    """Start the work, and return what waits for it. Unlike an executor, it never delays Ctrl-C."""
+    outcome: SimpleQueue[V | Exception] = SimpleQueue()
+
+    def run() -> None:
+        try:
+            outcome.put(work())
+        except Exception as error:
+            outcome.put(error)
+
+    def wait() -> V:
+        if isinstance(result := outcome.get(), Exception):
+            raise result
+        return result
+
+    Thread(target=run, daemon=True).start()
+    return wait
 
 
 def _write_query(dry_run: bool) -> dict[str, str | None]:

@@ -18,7 +18,7 @@ _NOT_A_DUMP = {
     rb"\s*\Z": "the file is empty",
     rb"\s*(NAMESPACE|NAME) {2,}[A-Z]": "this is kubectl's table, which leaves out most fields",
     rb"\s*Name: {2,}\S": "this is the text of kubectl describe, which leaves out most fields",
-    rb"\s*(error:|Error from server|Warning:|No resources found|Unable to connect|The connection)": (
+    rb"\s*(error:|Error from server|Warning:|No resources found|Unable to|The connection)": (
         "this is a message from kubectl, saved with its output"
     ),
 }
