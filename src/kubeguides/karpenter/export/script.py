@@ -1,0 +1,87 @@
+"""The changes as a Bash script for the AWS CLI."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from textwrap import indent
+
+from kubeguides.karpenter.model.target import Target
+from kubeguides.karpenter.plan.calls import words
+from kubeguides.karpenter.plan.carry_out import NOT_YET
+from kubeguides.karpenter.plan.model import DOCUMENTS, MAP_ROLE, Change, as_sent
+from kubeguides.text import printable
+
+_EXISTS = ("(EntityAlreadyExists)", "(ResourceInUseException)", "has been taken")
+_WIDTH = 88
+
+_START = """\
+set -euo pipefail
+export AWS_REGION={region} AWS_DEFAULT_REGION={region} AWS_PAGER=
+
+if [[ $(aws sts get-caller-identity --query Account --output text) != {account} ]]; then
+  echo "These credentials are not for account {account}. Nothing was changed." >&2
+  exit 1
+fi
+
+# Make one call. What exists already is left as it is, and a new role is waited for.
+ensure() {{
+  local said
+  for _ in {{1..24}}; do
+    said=$("$@" 2>&1) && [[ $said != *ErrorCode* ]] && echo "done    $2 $3" && return
+    case $said in
+      {exists}) echo "exists  $2 $3" && return ;;
+      {not_yet}) sleep 5 ;;
+      *) break ;;
+    esac
+  done
+  echo "$said" >&2
+  return 1
+}}"""
+
+
+def expresses(change: Change, owned: set[str]) -> bool:
+    return change.action != MAP_ROLE
+
+
+def script(target: Target, changes: Sequence[Change]) -> str:
+    start = _START.format(
+        region=shlex.quote(target.region),
+        account=target.account,
+        exists=_any_of(_EXISTS),
+        not_yet=_any_of([f"({code})" for code in sorted(set(NOT_YET.values()))]),
+    )
+    calls = [f"# {printable(each.summary)}\nensure {command(each)}" for each in changes]
+    return "\n\n".join([start, *calls])
+
+
+def command(change: Change) -> str:
+    """The `aws` command that makes a change."""
+    sent = as_sent(change.parameters)
+    lines = [f"aws {change.service} {'-'.join(words(change.operation))}"]
+    for name, value in change.parameters.items():
+        if isinstance(value, str):
+            texts = [value]
+        elif isinstance(value, list) and all(isinstance(each, str) for each in value):
+            texts = value
+        else:
+            texts = [indent(_json(value if name in DOCUMENTS else sent[name]), "  ").lstrip()]
+        lines.append(f"--{'-'.join(words(name))} {shlex.join(texts)}")
+    flat = " ".join(lines)
+    return flat if len(flat) <= _WIDTH and "\n" not in flat else " \\\n  ".join(lines)
+
+
+def _json(value: object, room: int = _WIDTH) -> str:
+    """JSON in which whatever fits on a line stays on it."""
+    flat = json.dumps(value)
+    if isinstance(value, dict) and len(flat) > room:
+        ends = "{}"
+        parts = [f"{json.dumps(k)}: {_json(v, room - len(k) - 6)}" for k, v in value.items()]
+    elif isinstance(value, list) and len(flat) > room:
+        ends, parts = "[]", [_json(each, _WIDTH - 10) for each in value]
+    else:
+        return flat
+    return "\n".join([ends[0], indent(",\n".join(parts), "  "), ends[1]])
+
+
+def _any_of(texts: Sequence[str]) -> str:
+    return " | ".join(f"*{shlex.quote(text)}*" for text in texts)
