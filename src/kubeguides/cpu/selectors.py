@@ -24,7 +24,7 @@ def start_selector(spec: VmiSpec) -> dict[str, str]:
     if model not in (HOST_MODEL, HOST_PASSTHROUGH):
         wanted.append(labels.MODEL + model)
     arch = {labels.ARCH: spec.architecture} if spec.architecture else {}
-    return arch | dict.fromkeys(wanted, "true") | spec.node_selector
+    return arch | spec.node_selector | dict.fromkeys(wanted, "true")
 
 
 def forbidden_labels(spec: VmiSpec) -> list[Requirement]:
@@ -39,7 +39,7 @@ def migration_selector(
     spec: VmiSpec, source_node: Mapping[str, str], source_pod: Mapping[str, str]
 ) -> dict[str, str]:
     """The labels that a target needs, given the source node's labels and its pod's selector."""
-    wanted = [key for key in source_pod if key.startswith(labels.VENDOR)] or [
+    wanted = [key for key in spec.node_selector if key.startswith(labels.VENDOR)] or [
         labels.VENDOR + name for name in labels.names(source_node, labels.VENDOR)
     ]
     if model_in_force(spec) == HOST_MODEL:

@@ -31,6 +31,9 @@ FIELD_PATHS = {
         _V1BETA1: "spec.resourceRequirements.vmiCPUAllocationRatio",
         KUBEVIRT.api_version: "spec.configuration.developerConfiguration.cpuAllocationRatio",
     },
+    "node_selectors": {
+        KUBEVIRT.api_version: "spec.configuration.developerConfiguration.nodeSelectors",
+    },
     "aaq_config": {
         _V1: "spec.deployment.applicationAwareConfig",
         _V1BETA1: "spec.applicationAwareConfig",

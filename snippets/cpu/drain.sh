@@ -1,0 +1,1 @@
+kubeguides cpu migrations --drain cooper-1

@@ -1,0 +1,1 @@
+kubeguides cpu recommend --guest rhel10 --top 1

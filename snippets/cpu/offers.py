@@ -1,0 +1,10 @@
+from kubeguides.cpu import read_hosts
+from kubeguides.kube import connect
+from kubeguides.text import table
+
+rows = [
+    (host.name, host.vendor, host.host_model, host.cpu // 1000, len(host.models))
+    for host in read_hosts(connect())
+    if host.runs_vms
+]
+print(table(["NODE", "VENDOR", "HARDWARE", "CORES", "MODELS IT CAN RUN"], rows))

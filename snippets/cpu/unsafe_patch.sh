@@ -1,0 +1,1 @@
+kubeguides cpu patch Cascadelake-Server-noTSX

@@ -1,0 +1,1 @@
+kubeguides cpu recommend --strategy upstream

@@ -1,0 +1,133 @@
+"""What each node offers to VMs, read from its labels."""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache, lru_cache
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from kubeguides.cpu import labels
+from kubeguides.cpu.models import Model, describe, family_of, guess
+from kubeguides.cpu.rules import NEVER_OFFERED
+from kubeguides.errors import KubeguidesError
+from kubeguides.kube import Meta, Node, Source, milli
+from kubeguides.text import some
+
+_READ = (labels.MODEL, labels.HOST_MODEL, labels.VENDOR, labels.SCHEDULABLE, labels.ARCH)
+
+
+class Host(Struct, frozen=True):
+    """A node, as KubeVirt's labels describe it."""
+
+    name: str
+    arch: str
+    vendor: str
+    host_model: str
+    """libvirt's nearest name for the hardware. The node often cannot run a model of that name."""
+    models: frozenset[str]
+    """The names that a VM can ask for here."""
+    cpu: int
+    """Capacity in thousandths of a core; 0 if the node does not say."""
+    memory: int
+    """Capacity in thousandths of a byte; 0 if the node does not say."""
+    runs_vms: bool
+    paused: bool
+    """It takes no new VM just now: it is cordoned, or virt-handler is not running."""
+
+
+@lru_cache(maxsize=256)
+def _keys_read(keys: tuple[str, ...]) -> list[str]:
+    return [key for key in keys if key.startswith(_READ)]
+
+
+class _LeanMeta(Meta, frozen=True):
+    def __post_init__(self) -> None:
+        # A node has some 400 labels. Dropping most while decoding keeps a large cluster small.
+        kept = {key: self.labels[key] for key in _keys_read(tuple(self.labels))}
+        force_setattr(self, "labels", kept)
+        force_setattr(self, "annotations", {})
+
+
+class _LeanNode(Node, frozen=True):
+    metadata: _LeanMeta = _LeanMeta()
+
+
+def read_hosts(
+    source: Source, *, without: Collection[str] = (), selector: str | None = None
+) -> list[Host]:
+    """Every node in order of name, whether it runs VMs or not, less those in `without`."""
+    source.require(Node.KIND)
+    nodes = source.list(_LeanNode, selector=selector)
+    if strangers := sorted(set(without) - {node.name for node in nodes}):
+        raise KubeguidesError(
+            f"{source.name} has no node {some(strangers)}. Check the names given to --without"
+        )
+    hosts = sorted((host_of(n) for n in nodes if n.name not in without), key=lambda each: each.name)
+    require_labels(source, hosts, narrowed=bool(without or selector))
+    return hosts
+
+
+def require_labels(source: Source, hosts: Iterable[Host], *, narrowed: bool = False) -> None:
+    if not any(host.runs_vms for host in hosts):
+        step = "Leave out fewer nodes" if narrowed else "Check that KubeVirt is installed"
+        raise KubeguidesError(
+            f"{source.name}: no node has KubeVirt's labels ({labels.MODEL}* or "
+            f"{labels.SCHEDULABLE}). {step}, and that virt-handler runs on the workers"
+        )
+
+
+def host_of(node: Node) -> Host:
+    listed = tuple(key for key, value in node.labels.items() if value == "true")
+    models, host_model, vendor = _hardware(listed)
+    arch = node.labels.get(labels.ARCH) or ("s390x" if vendor == "IBM" else "amd64")
+    schedulable = node.labels.get(labels.SCHEDULABLE)
+    # arm64 nodes have no CPU labels to outlast a reboot.
+    runs_vms = bool(models) or schedulable == "true" or (arch == "arm64" and bool(schedulable))
+    cpu, memory = (milli(node.status.capacity.get(key, 0)) for key in ("cpu", "memory"))
+    paused = node.spec.unschedulable or schedulable == "false"
+    return Host(node.name, arch, vendor, host_model, models, cpu, memory, runs_vms, paused)
+
+
+@lru_cache(maxsize=256)
+def _hardware(keys: tuple[str, ...]) -> tuple[frozenset[str], str, str]:
+    listed = dict.fromkeys(keys, "true")
+    models = frozenset(labels.names(listed, labels.MODEL))
+    host_model = min(labels.names(listed, labels.HOST_MODEL), default="")
+    vendors = sorted(labels.names(listed, labels.VENDOR))
+    if len(vendors) != 1:
+        # The labeller never removes a vendor label, so a rebuilt node can have two.
+        likely = describe(host_model) or _best_known(models)
+        vendors = [likely.vendor] if likely else vendors
+    return models, host_model, next(iter(vendors), "")
+
+
+def offers(hosts: Iterable[Host], obsolete: Collection[str] = ()) -> dict[Model, list[Host]]:
+    """Each model worth choosing, in order of name, with the hosts that list that very spelling."""
+    alike: dict[frozenset[str], list[Host]] = {}
+    for host in hosts:
+        alike.setdefault(host.models, []).append(host)
+    listing: dict[str, list[Host]] = {}
+    for names, group in alike.items():
+        for name in names.difference(NEVER_OFFERED, obsolete):
+            listing.setdefault(name, []).extend(group)
+    return {describe(n) or _guess(n, listing[n]): listing[n] for n in sorted(listing)}
+
+
+def best_common(offered: Mapping[Model, list[Host]], count: int, vendor: str = "") -> Model | None:
+    """The best model that all `count` hosts list."""
+    common = [model for model, hosts in offered.items() if len(hosts) == count]
+    return max(common, key=lambda model: model.merit(vendor), default=None)
+
+
+def _guess(name: str, hosts: list[Host]) -> Model:
+    # libvirt knows the name. If it still calls the hardware by an older one, that one is nearer.
+    newer = not any(describe(host.host_model) for host in hosts) or any(
+        family_of(host.host_model) == family_of(name) for host in hosts
+    )
+    shared = frozenset.intersection(*{host.models for host in hosts})
+    return guess(name, _best_known(shared), newer=newer)
+
+
+@cache
+def _best_known(names: frozenset[str]) -> Model | None:
+    return max(filter(None, map(describe, sorted(names))), key=Model.merit, default=None)

@@ -1,0 +1,85 @@
+"""The weighted score, and the ranking proposed for the HyperConverged operator."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+from msgspec.structs import asdict, astuple
+
+from kubeguides.cpu.hosts import Host, read_hosts
+from kubeguides.cpu.rules import PASSMARK, TOP_PASSMARK
+from kubeguides.errors import KubeguidesError
+from kubeguides.kube import Source, format_quantity
+
+
+class Weights(Struct, frozen=True):
+    """How much each part of the score counts. Only the proportions matter."""
+
+    benchmark: float = 50
+    cpu: float = 20
+    memory: float = 15
+    nodes: float = 15
+
+    def __post_init__(self) -> None:
+        values = astuple(self)
+        if min(values) < 0 or not 0 < sum(values) < math.inf:
+            raise KubeguidesError("weights must be 0 or more, and one of them above 0")
+
+    @classmethod
+    def parse(cls, text: str) -> "Weights":
+        """Read `benchmark=70,nodes=5`. A part that is not named keeps its usual weight."""
+        try:
+            pairs = (each.split("=") for each in text.split(","))
+            return cls(**{key.strip(): float(value) for key, value in pairs})
+        except (TypeError, ValueError) as error:
+            raise KubeguidesError(
+                f"cannot read the weights {text!r}. Write: benchmark=50,cpu=20,memory=15,nodes=15"
+            ) from error
+
+
+class Size(Struct, frozen=True):
+    cpu: int
+    memory: int
+    nodes: int
+
+    @classmethod
+    def of(cls, hosts: Sequence[Host]) -> "Size":
+        return cls(sum(each.cpu for each in hosts), sum(each.memory for each in hosts), len(hosts))
+
+    def shares(self, total: "Size") -> dict[str, float]:
+        whole = asdict(total)
+        return {key: part / whole[key] if whole[key] else 0 for key, part in asdict(self).items()}
+
+
+def score_parts(speed: float, size: Size, total: Size, weights: Weights) -> dict[str, float]:
+    """The four parts of a model's score, which add up to at most 100."""
+    scale = 100 / sum(astuple(weights))
+    shares = {"benchmark": speed, **size.shares(total)}
+    return {key: weight * scale * shares[key] for key, weight in asdict(weights).items()}
+
+
+class UpstreamModel(Struct, frozen=True):
+    """One entry of the proposed `status.nodeInfo.recommendedCpuModels`, and its score."""
+
+    name: str
+    benchmark: int
+    nodes: int
+    cpu: str
+    memory: str
+    score: float
+
+
+def rank_as_upstream(
+    source: Source, *, without: Collection[str] = (), selector: str | None = None, top: int = 4
+) -> list[UpstreamModel]:
+    """The formula of pull request 3944, faults included. Use `recommend` to choose a model."""
+    hosts = read_hosts(source, without=without, selector=selector)
+    total = Size.of(hosts)
+    ranked = []
+    for name in frozenset[str]().union(*{host.models for host in hosts}):
+        size, figure = Size.of([h for h in hosts if name in h.models]), PASSMARK.get(name, 0)
+        score = sum(score_parts(figure / TOP_PASSMARK, size, total, Weights()).values())
+        cpu, memory = format_quantity(size.cpu), format_quantity(size.memory, "memory")
+        entry = UpstreamModel(name, figure, size.nodes, cpu, memory, round(score, 2))
+        ranked.append((-score, name, entry))
+    return [entry for _, _, entry in sorted(ranked)[:top]]
