@@ -33,7 +33,7 @@ def print_json(value: object) -> None:
     print(to_json(value))
 
 
-def print_findings(findings: "Sequence[Finding]") -> None:
+def finding_lines(findings: "Sequence[Finding]") -> list[str]:
     """One line a finding; under each that is not ok, its fix and its troubleshooting entry."""
     from kubeguides.text import printable
 
@@ -48,9 +48,17 @@ def print_findings(findings: "Sequence[Finding]") -> None:
             )
         if each.status != "ok":
             lines.append(f"{indent}see: kubeguides docs {each.id}")
+    return lines
+
+
+def print_findings(findings: "Sequence[Finding]") -> None:
     statuses = [each.status for each in findings]
     counts = [f"{statuses.count(status)} {status}" for status in _COLOURS if status in statuses]
-    print("\n".join([*lines, "", ", ".join(counts)] if findings else ["no findings"]))
+    print(
+        "\n".join(
+            [*finding_lines(findings), "", ", ".join(counts)] if findings else ["no findings"]
+        )
+    )
 
 
 def report(findings: "Sequence[Finding]", output: Format, **more_json: object) -> NoReturn:
