@@ -83,7 +83,8 @@ def recommend(
     if check and guest:
         raise KubeguidesError("--check looks only at the configured default. Run --guest apart")
     parsed = cpu.Weights.parse(weights) if weights else None
-    source, retired = open_source(filenames, kubeconfig, context), _names(without)
+    needed = "nodes,kubevirt" if check else "nodes"
+    source, retired = open_source(filenames, kubeconfig, context, resources=needed), _names(without)
     if selector:
         note("This answer covers only the nodes that -l selects.")
     if check:
@@ -129,7 +130,7 @@ def migrations(
 
     if drain is not None and (namespace or selector):
         raise KubeguidesError("a drain evicts every VM on the node. Drop -n and -l")
-    source = open_source(filenames, kubeconfig, context)
+    source = open_source(filenames, kubeconfig, context, resources="nodes,kubevirt,vm,vmi,pods")
     if drain is not None:
         report(check_drain(source, drain), output)
     chosen = None if all_namespaces else namespace
@@ -170,7 +171,7 @@ def patch(
     """
     from kubeguides.cpu import UnsafeModel, default_patch
 
-    source = open_source(filenames, kubeconfig, context)
+    source = open_source(filenames, kubeconfig, context, resources="nodes")
     try:
         made = default_patch(
             source, model, without=_names(without), api_version=api_version, force=force

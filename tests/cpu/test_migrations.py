@@ -1,0 +1,116 @@
+import pytest
+
+from kubeguides.cpu import check_migrations, labels
+from kubeguides.errors import KubeguidesError
+from tests.cpu.clusters import cluster, kubevirt, launcher, node, verdicts, vm, vmi
+
+MOVED = {"migrationState": {"completed": True}}
+
+
+def test_a_named_model_needs_its_label():
+    source = cluster(vmi("db", "cooper-1", "Cooperlake"), cooper=1, cascade=1, sandy=1)
+    (finding,) = check_migrations(source)
+    assert finding.status == "fail"
+    assert finding.message.endswith(f"lacks {labels.MODEL}Cooperlake=true")
+
+
+@pytest.mark.parametrize(
+    ("policy", "targets"), [("require", 1), (None, 1), ("forbid", 2), ("optional", 3)]
+)
+def test_feature_policies(policy, targets):
+    guest = vmi("db", "haswell-1", "Nehalem", features=[{"name": "avx2", "policy": policy}])
+    (finding,) = check_migrations(cluster(guest, haswell=2, sandy=2))
+    assert f"can move to {targets} of 3" in finding.message
+
+
+def test_a_host_model_vm_keeps_the_needs_of_its_first_node():
+    kept = {labels.MIGRATION_MODEL + "IvyBridge-IBRS": "true"}
+    objects = [
+        vmi("db", "newer-1", status=MOVED),
+        launcher("db", "ivy-1", phase="Succeeded"),
+        launcher("db", "newer-1", nodeSelector=kept),
+    ]
+    assert verdicts(check_migrations(cluster(*objects, ivy=1, newer=1))) == [("ok", "no-target")]
+
+
+@pytest.mark.parametrize(
+    ("objects", "counts", "verdict"),
+    [
+        ([vmi("db", "newer-1", status=MOVED)], {"ivy": 1, "newer": 1}, ("unknown", "no-target")),
+        ([vmi("db", "gone")], {"ivy": 2}, ("unknown", "no-target")),
+        ([vmi("db", "ivy-1")], {"ivy": 1, "plain": 2}, ("fail", "no-target")),
+        ([vmi("db", "ivy-1", "host-passthrough")], {"ivy": 2}, ("ok", "no-target")),
+        (
+            [vmi("db", "newer-1", "host-passthrough")],
+            {"ivy": 1, "newer": 1},
+            ("warn", "unchecked-cpu"),
+        ),
+        ([vmi("db", "ivy-1", "host-passthrough")], {"ivy": 1, "rome": 1}, ("fail", "no-target")),
+        ([vmi("db", "arm-1", "host-passthrough")], {"arm": 2}, ("warn", "unchecked-cpu")),
+        ([vmi("db", "arm-1", "host-passthrough")], {"arm": 1, "ivy": 1}, ("fail", "no-target")),
+        (
+            [vmi("db", "newer-1", features=[{"name": "aes"}])],
+            {"ivy": 1, "newer": 1},
+            ("warn", "unchecked-cpu"),
+        ),
+        ([vmi("db", "ivy-1", migratable=False)], {"ivy": 2}, ("warn", "not-migratable")),
+        (
+            [vmi("db", "ivy-1"), node("x", "ivy", add=[labels.OBSOLETE_HOST_MODEL])],
+            {"ivy": 1},
+            ("fail", "no-target"),
+        ),
+        (
+            [vmi("db", "x"), node("x", "ivy", drop=[labels.HOST_MODEL + "IvyBridge-IBRS"])],
+            {"ivy": 1},
+            ("fail", "no-target"),
+        ),
+    ],
+)
+def test_verdicts(objects, counts, verdict):
+    assert verdicts(check_migrations(cluster(*objects, **counts))) == [verdict]
+
+
+def test_only_running_vms_are_judged():
+    assert check_migrations(cluster(vmi("db", None, status={"phase": "Scheduling"}), ivy=1)) == []
+
+
+def test_a_dump_without_vms_is_no_clean_bill():
+    with pytest.raises(KubeguidesError, match="VirtualMachineInstance"):
+        check_migrations(cluster(ivy=2))
+
+
+def instancetype(model):
+    head = {"apiVersion": "instancetype.kubevirt.io/v1beta1"}
+    head |= {"kind": "VirtualMachineClusterInstancetype", "metadata": {"name": "large"}}
+    return head | {"spec": {"cpu": {"guest": 2, "model": model}}}
+
+
+@pytest.mark.parametrize(
+    ("objects", "status"),
+    [
+        ([vmi("db", "ivy-1"), vm("db")], "warn"),
+        ([vmi("db", "ivy-1", "Westmere"), vm("db")], "warn"),
+        ([vmi("db", "ivy-1", "IvyBridge-IBRS"), vm("db")], None),
+        ([vmi("db", "ivy-1"), vm("db", "host-model")], None),
+        ([vmi("db", "ivy-1")], "unknown"),
+        ([vmi("db", "ivy-1"), vm("db", instancetype={"name": "large"})], "unknown"),
+        (
+            [vmi("db", "ivy-1"), vm("db", instancetype={"name": "large"}), instancetype(None)],
+            "warn",
+        ),
+        (
+            [
+                vmi("db", "ivy-1"),
+                vm("db", instancetype={"name": "large"}),
+                instancetype("host-model"),
+            ],
+            None,
+        ),
+        ([vmi("db", "arm-1", "host-passthrough"), vm("db")], None),
+        ([vmi("db", "z14-1"), vm("db")], "fail"),
+    ],
+)
+def test_who_needs_a_restart(objects, status):
+    source = cluster(kubevirt(cpuModel="IvyBridge-IBRS"), *objects, ivy=2, arm=1, z14=1)
+    found = [each.status for each in check_migrations(source) if each.id == "cpu.restart"]
+    assert found == ([status] if status else [])
