@@ -18,8 +18,7 @@ def obstacle(spec: PodSpec, node: Node) -> str | None:
     """
     if node.spec.unschedulable and not _tolerated(_CORDON, spec.tolerations):
         return "is cordoned"
-    ready = condition(node.status.conditions, "Ready")
-    if ready and ready.status != "True":
+    if not _is_ready(node):
         return "is not ready"
     for key, value in spec.node_selector.items():
         if node.labels.get(key) != value:
@@ -31,6 +30,11 @@ def obstacle(spec: PodSpec, node: Node) -> str | None:
         if taint.effect != "PreferNoSchedule" and not _tolerated(taint, spec.tolerations):
             return f"has the taint {taint.key}"
     return None
+
+
+def is_schedulable(node: Node) -> bool:
+    """Whether the node is ready and not cordoned."""
+    return not node.spec.unschedulable and _is_ready(node)
 
 
 def demand(pod: Pod) -> Amounts:
@@ -52,6 +56,11 @@ def how_many_fit(wanted: Amounts, room: Amounts) -> int:
     """How many pods with this demand fit. A node that reports no `pods` has the usual 110."""
     room = {"pods": 110_000} | room
     return max(0, min(room.get(name, 0) // n for name, n in (wanted | _ONE_POD).items() if n > 0))
+
+
+def _is_ready(node: Node) -> bool:
+    ready = condition(node.status.conditions, "Ready")
+    return ready is None or ready.status == "True"
 
 
 def _meets(node: Node, term: NodeTerm) -> bool:

@@ -1,0 +1,1 @@
+kubectl delete job topology-demo --cascade=foreground --ignore-not-found

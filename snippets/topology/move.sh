@@ -1,0 +1,1 @@
+kubeguides lab stage move gpu-07

@@ -1,0 +1,1 @@
+kubeguides topology export slurm
