@@ -56,14 +56,34 @@ theme:
 extra:
   generator: false
 extra_css: [assets/theme.css, assets/guides.css]
+extra_javascript:
+  - {path: assets/page.js, type: module}
+  - {path: assets/search.js, type: module}
+  - {path: assets/values.js, type: module}
+extra_templates: [llms.txt]
 watch: [snippets, src]
 
 plugins:
-  - search
+  - search:
+      separator: '[\s\-_,.:;!?=/()\[\]"`]+'
   - macros:
-      modules: [kubeguides.guides.macros]
+      modules: [kubeguides.guides.macros, kubeguides.cli.reference]
       on_error_fail: true
       on_undefined: strict
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            members_order: __all__
+            separate_signature: true
+            show_bases: false
+            show_labels: false
+            show_root_toc_entry: false
+            show_signature_annotations: true
+            show_source: false
+            line_length: 96
 
 markdown_extensions:
   - admonition

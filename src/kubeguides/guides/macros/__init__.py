@@ -1,20 +1,20 @@
 """What pages can call. MkDocs' macros plugin and Zensical both load `define_env`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from kubeguides.guides.macros import blocks
+from kubeguides.guides.macros import blocks, listings
 from kubeguides.guides.macros.evidence import evidence_block
 from kubeguides.guides.pages import ROOT, Page
 from kubeguides.guides.steps import Step
 
 
-def guide_macros() -> dict[str, object]:
-    """A guide's own tables and figures: `macros/cpu.py` is `cpu` on a page."""
+def guide_macros(guides: Sequence[str] = ()) -> dict[str, object]:
+    """A guide's own tables and figures: `macros/cpu.py` is `cpu` on a page. By default, all."""
     here = Path(__file__).parent
-    guides = [folder.name for folder in (ROOT / "docs" / "guides").iterdir()]
+    guides = guides or [folder.name for folder in (ROOT / "docs" / "guides").iterdir()]
     return {
         name: import_module(f"{__name__}.{name}")
         for name in guides
@@ -37,5 +37,6 @@ def define_env(env: Any) -> None:
         return evidence_block(Page(root, root / "docs" / path), guide_macros())
 
     env.variables.update(guide_macros())
+    env.variables["listings"] = listings.Listings(root)
     for macro in (step, not_run, evidence):
         env.macro(macro)

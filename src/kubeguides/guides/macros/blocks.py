@@ -23,6 +23,13 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
+def plain(text: str) -> str:
+    """Text from the code, for a paragraph or a cell: only its `code spans` are Markdown."""
+    parts = re.split(r"(`[^`]*`)", text)
+    parts[::2] = [re.sub(r"[&<>|*_\[\]]", lambda m: f"&#{ord(m[0])};", p) for p in parts[::2]]
+    return "".join(parts)
+
+
 def div(selector: str, *parts: str, inline: bool = False) -> str:
     """A `div` around Markdown. Unlike raw HTML, it may be indented inside a tab or a list."""
     body = ("\n" if inline else "\n\n").join(filter(None, parts))

@@ -5,7 +5,6 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import kubeguides
 from kubeguides.guides.pages import Page, runnable_pages
 from kubeguides.guides.steps import Step
 
@@ -41,20 +40,13 @@ def _files(page: Page) -> Iterator[tuple[str, str]]:
         "The steps use your current kubeconfig and AWS settings, so read each before you run it.",
         "To try them safely, open a shell in a lab, with kubeguides[lab] installed:",
         "",
-        f"  kubeguides lab exec --scenario {_scenario(page)} -- bash",
+        f"  kubeguides lab exec --scenario {page.scenario} -- bash",
         "",
         "Then run them in this order. expected/ holds what each one prints in the lab.",
         "",
         *listing,
     ]
     yield "README.txt", "\n".join(readme) + "\n"
-
-
-def _scenario(page: Page) -> str:
-    """The runner's choice, made without importing the lab."""
-    scenarios = Path(kubeguides.__file__).parent / "lab" / "scenarios"
-    usual = page.guide if (scenarios / f"{page.guide.replace('-', '_')}.py").exists() else "basic"
-    return str(page.meta.get("scenario", usual))
 
 
 def _remarks(step: Step) -> str:

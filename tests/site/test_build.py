@@ -1,0 +1,78 @@
+import base64
+import io
+import re
+import shutil
+import zipfile
+
+import pytest
+
+from kubeguides.guides.pages import all_pages, runnable_pages
+from tests.site.building import SITE_URL, Html, broken_links, build
+from tests.support import REPO
+
+
+def built(site, page):
+    return site / "guides" / page.name / "index.html"
+
+
+def assert_llms_txt_lists_every_page(site):
+    listed = re.findall(r"^- \[.+?\]\((\S+?)\)", (site / "llms.txt").read_text(), re.MULTILINE)
+    pages = [path.relative_to(site).as_posix() for path in site.rglob("index.html")]
+    assert {each.removeprefix(SITE_URL) + "index.html" for each in listed} == set(pages)
+
+
+def assert_downloads_hold_the_steps_in_order(site):
+    for page in runnable_pages():
+        address = Html(built(site, page)).downloads[f"kubeguides-{page.guide}.zip"]
+        archive = zipfile.ZipFile(io.BytesIO(base64.b64decode(address.partition(",")[2])))
+        folder = zipfile.Path(archive, f"kubeguides-{page.name}/")
+        scripts = sorted((p for p in folder.iterdir() if p.name[0].isdigit()), key=str)
+        for script, step in zip(scripts, page.steps, strict=True):
+            assert script.read_text(encoding="utf-8").endswith(f"\n{step.text}\n")
+
+
+def test_no_link_or_anchor_is_broken_and_nothing_loads_from_outside(site):
+    assert broken_links(site) == []
+
+
+def test_the_link_check_finds_each_kind_of_fault(tmp_path):
+    faults = ["gone/", "#gone", "/outside-the-sub-path/"]
+    links = "".join(f'<a href="{each}"></a>' for each in [*faults, "#here", "https://k8s.io/"])
+    (tmp_path / "index.html").write_text(f'<p id="here">{links}<img src="https://cdn.example/x">')
+    assert broken_links(tmp_path) == [
+        f"index.html: {x}" for x in [*faults, "https://cdn.example/x"]
+    ]
+
+
+def test_llms_txt_lists_every_page(site):
+    assert_llms_txt_lists_every_page(site)
+
+
+def test_downloads_hold_the_steps_in_order(site):
+    assert_downloads_hold_the_steps_in_order(site)
+
+
+@pytest.mark.parametrize("page", runnable_pages(), ids=lambda page: page.name)
+def test_a_page_with_steps_opens_with_its_evidence(site, page):
+    html = built(site, page).read_text()
+    assert re.search(rf">{len(page.steps)} steps? run and checked<", html.partition("<h2")[0])
+    assert html.count('class="kg-output"') == len(page.steps)
+    not_run = re.search(r">(\d+) blocks? not run<", html)
+    assert html.count("kg-step--not-run") == (int(not_run[1]) if not_run else 0)
+
+
+@pytest.mark.parametrize("page", all_pages(), ids=lambda page: page.name)
+def test_no_markup_shows_through(site, page):
+    prose = re.sub(r"<(code|script)\b.*?</\1>", "", built(site, page).read_text(), flags=re.DOTALL)
+    assert re.findall(r"/// .*|```.*|markdown: inline|<p>(?:===|!!!|\?\?\?|\|) .*", prose) == []
+
+
+@pytest.mark.peer
+def test_zensical_builds_the_same_site(tmp_path):
+    for folder in ("docs", "snippets", "src"):
+        shutil.copytree(REPO / folder, tmp_path / folder)
+    shutil.copy(REPO / "mkdocs.yml", tmp_path)
+    build("zensical", tmp_path)
+    assert broken_links(tmp_path / "site") == []
+    assert_llms_txt_lists_every_page(tmp_path / "site")
+    assert_downloads_hold_the_steps_in_order(tmp_path / "site")
