@@ -58,6 +58,12 @@ def test_a_server_error_is_retried(refusals):
         who_am_i(attempts=2)
 
 
+def test_a_reply_that_is_not_from_aws(refusals):
+    refusals.append((400, "<html"))
+    with pytest.raises(KubeguidesError, match="the reply was not from AWS"):
+        who_am_i()
+
+
 def test_nothing_listening():
     with pytest.raises(KubeguidesError, match="Could not connect"):
         who_am_i()

@@ -9,8 +9,12 @@ from typing import Any
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.parsers import ResponseParserError
 
 from kubeguides.errors import KubeguidesError
+
+FAILURES = (BotoCoreError, ClientError, ResponseParserError)
+"""Everything that a call to AWS can be expected to raise."""
 
 _BAD_CREDENTIALS = {
     "AuthFailure",
@@ -66,6 +70,8 @@ def explain(error: Exception) -> str:
     code = error_code(error)
     if isinstance(error, NoCredentialsError):
         return f"no AWS credentials were found. {_LOG_IN}"
+    if isinstance(error, ResponseParserError):
+        return "the reply was not from AWS, or was cut off. Check the proxy and AWS_ENDPOINT_URL"
     if code in _BAD_CREDENTIALS:
         # AWS's own text can quote the request's signature and session token.
         return f"AWS did not accept the credentials ({code}). {_LOG_IN}"
@@ -80,5 +86,5 @@ def explained(doing: str) -> Iterator[None]:
     """Turn botocore's errors into `could not <doing>: <cause and next step>`."""
     try:
         yield
-    except (BotoCoreError, ClientError) as error:
+    except FAILURES as error:
         raise KubeguidesError(f"could not {doing}: {explain(error)}") from error

@@ -3,6 +3,7 @@
 Library imports sit inside the commands, so that `--help` and small jobs start quickly.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -69,6 +70,8 @@ def _root(
 def main() -> None:
     """Run the command line. Whatever could not be done is one message and exit status 2."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A large cluster is millions of acyclic objects, which the collector would walk in vain.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="kubeguides")
     except Exception as error:
