@@ -23,4 +23,6 @@ for model in ["SandyBridge-IBRS", "Cascadelake-Server-noTSX"]:
         cluster.apply(Pod.KIND, {"metadata": {"name": name, "namespace": namespace}, "spec": spec})
         lands[wait_for(name, partial(verdict, name))].append(node)
         cluster.delete(Pod.KIND, name, namespace=namespace, at_once=True)
-    print(f"{model}\n  lands on: {lands['True']}\n  refused:  {lands['False']}")
+    print(model)
+    print("  lands on:", *lands["True"])
+    print("  refused: ", *lands["False"] or ["none"])

@@ -69,6 +69,11 @@ def test_an_unknown_name_does_not_outrank_the_known_name_of_the_hardware():
     assert "newer than the catalog" in pool.candidates[1].price
 
 
+def test_a_name_like_no_other_has_no_level_and_an_empty_name_is_none():
+    (pool,) = recommend(cluster(listing("a", "", "Foo"))).pools
+    assert [(each.name, each.level) for each in pool.candidates] == [("Foo", "unknown")]
+
+
 def test_an_estimate_is_owned_up_to():
     advice = recommend(cluster(*(listing(n, "EPYC-Turin", "EPYC", vendor="AMD") for n in "ab")))
     assert verdicts(advice.findings) == [("warn", "estimated")]

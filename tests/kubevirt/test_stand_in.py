@@ -71,6 +71,14 @@ def test_a_vm_starts_and_stops(space):
     assert wait_for("the pod to go", lambda: not space.pods())
 
 
+def test_a_malformed_vm_holds_up_no_other(space):
+    guest = {"domain": {"cpu": {"cores": "two"}}}
+    space.apply(Vm.KIND, "bad", {"runStrategy": "Always", "template": {"spec": guest}})
+    space.start()
+    assert space.until(Vm.KIND, "db", "status.printableStatus", "Running")
+    space.cluster.delete(Vm.KIND, "bad", namespace=space.name)
+
+
 def test_a_model_that_no_node_lists_leaves_the_vm_unschedulable(space):
     space.start(model="EPYC")
     assert space.until(Vm.KIND, "db", "status.printableStatus", "ErrorUnschedulable")

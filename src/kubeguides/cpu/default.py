@@ -139,7 +139,10 @@ def _target(config: Config, api_version: str | None) -> tuple[Kind, str, str]:
     wanted = api_version or owner.get("apiVersion")
     if wanted not in _PATHS:
         cause = f"no patch is known for {wanted}" if wanted else "no object to patch can be seen"
-        raise KubeguidesError(f"{cause}. Pass --api-version with one of: {', '.join(_PATHS)}")
+        raise KubeguidesError(
+            f"{cause}. Pass --api-version with one of {', '.join(_PATHS)}, or add the "
+            "HyperConverged or KubeVirt object to the dump"
+        )
     group, _, version = wanted.partition("/")
     kind = KUBEVIRT if group == KUBEVIRT.group else HYPERCONVERGED._replace(version=version)
     manager = (dig(owner, "metadata.labels") or {}).get("app.kubernetes.io/managed-by")

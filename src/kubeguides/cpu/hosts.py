@@ -34,6 +34,12 @@ class Host(Struct, frozen=True):
     paused: bool
     """It takes no new VM just now: it is cordoned, or virt-handler is not running."""
 
+    @property
+    def best_model(self) -> str | None:
+        """What a cluster of such nodes alone would be advised to use."""
+        best = best_common(offers([self]), 1, self.vendor)
+        return best.name if best else None
+
 
 @lru_cache(maxsize=256)
 def _keys_read(keys: tuple[str, ...]) -> list[str]:
@@ -69,10 +75,10 @@ def read_hosts(
 
 def require_labels(source: Source, hosts: Iterable[Host], *, narrowed: bool = False) -> None:
     if not any(host.runs_vms for host in hosts):
-        step = "Leave out fewer nodes" if narrowed else "Check that KubeVirt is installed"
+        step = "Leave out fewer nodes, or check" if narrowed else "Check"
         raise KubeguidesError(
             f"{source.name}: no node has KubeVirt's labels ({labels.MODEL}* or "
-            f"{labels.SCHEDULABLE}). {step}, and that virt-handler runs on the workers"
+            f"{labels.SCHEDULABLE}). {step} that KubeVirt's virt-handler runs on the workers"
         )
 
 

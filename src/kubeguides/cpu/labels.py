@@ -16,5 +16,5 @@ ARCH = "kubernetes.io/arch"
 
 def names(labels: Mapping[str, str], family: str) -> list[str]:
     """The names that the labels list in one family."""
-    start = len(family)
-    return [key[start:] for key in labels if key.startswith(family) and labels[key] == "true"]
+    keys = (key for key in labels if key.startswith(family) and labels[key] == "true")
+    return [key.removeprefix(family) for key in keys if key != family]

@@ -37,6 +37,8 @@ class Model(Struct, frozen=True):
 
     @property
     def level_name(self) -> str:
+        if not self.level:
+            return "unknown"
         return f"z{self.level}" if self.arch == "s390x" else f"x86-64-v{self.level}"
 
     @property

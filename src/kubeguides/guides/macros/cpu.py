@@ -10,7 +10,7 @@ from kubeguides.guides.macros.blocks import markdown_table
 from kubeguides.guides.pages import ROOT
 from kubeguides.guides.steps import Step
 
-_LEFT, _BAR, _ROW, _TOP = 290, 250, 26, 28
+_LEFT, _BAR, _ROW, _TOP = 290, 225, 26, 28
 
 
 def chart() -> str:
@@ -63,8 +63,8 @@ def levels() -> str:
             for vendor in ("Intel", "AMD")
         ]
         guests = [guest.title for guest in RULES.guests.values() if ranked[0].runs(guest)]
-        rows.append([ranked[0].level_name, *families, ", ".join(guests)])
-    return markdown_table(["Level", "Intel", "AMD", "Meets the floor of"], rows)
+        rows.append([f"v{level}", *families, ", ".join(guests)])
+    return markdown_table(["x86-64", "Intel", "AMD", "Meets the floor of"], rows)
 
 
 def catalog() -> str:

@@ -1,9 +1,12 @@
 """One pass over everything that KubeVirt and its operator keep in step."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 
 from kubeguides.cpu.selectors import model_in_force, start_selector
+from kubeguides.errors import KubeguidesError
 from kubeguides.kube import Cluster, Kind, Pod
 from kubeguides.kube.source import Json
 from kubeguides.kubevirt.settings import FIELD_PATHS, HYPERCONVERGED, KUBEVIRT, nest, setting
@@ -44,10 +47,24 @@ def _reconcile(cluster: Cluster) -> None:
             under_way.setdefault(key, each)
             if key not in vmis:
                 set_status(cluster, Migration.KIND, each, {"phase": "Failed"})
+    faults: list[KubeguidesError] = []
     for key, vmi in vmis.items():
-        _tend_vmi(cluster, vmi, launchers[vmi["metadata"]["uid"]], under_way.get(key), kubevirt)
+        with _noting(faults):
+            _tend_vmi(cluster, vmi, launchers[vmi["metadata"]["uid"]], under_way.get(key), kubevirt)
     for vm in vms:
-        _tend_vm(cluster, vm, vmis.get(_key(vm)), kubevirt)
+        with _noting(faults):
+            _tend_vm(cluster, vm, vmis.get(_key(vm)), kubevirt)
+    if faults:
+        raise faults[0]
+
+
+@contextmanager
+def _noting(faults: list[KubeguidesError]) -> Iterator[None]:
+    """The lab's CRDs accept any fields, and one malformed VM must not hold up the others."""
+    try:
+        yield
+    except KubeguidesError as error:
+        faults.append(error)
 
 
 def _pass_settings_on(cluster: Cluster) -> Json | None:

@@ -8,6 +8,7 @@ from kubeguides.aaq.launcher import launcher_spec
 from kubeguides.cpu.selectors import forbidden_labels
 from kubeguides.errors import ApiError
 from kubeguides.kube import Cluster, Pod
+from kubeguides.kube.decoding import convert
 from kubeguides.kube.source import Json
 from kubeguides.kubevirt.vms import VmiSpec
 
@@ -17,7 +18,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def spec_of(vmi: Json) -> VmiSpec:
-    return msgspec.convert(vmi["spec"], VmiSpec)
+    return convert(vmi["spec"], VmiSpec, origin="a VM's spec")
 
 
 def owned_by(owner: Json) -> list[Json]:
