@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ with open(sys.argv[1], "w") as report:
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
-_ENOUGH_SECONDS = 4
+_ENOUGH_SECONDS = 3
+ABOUT_TENFOLD = 12
 
 
 class Run(NamedTuple):
@@ -47,6 +49,25 @@ class Row(NamedTuple):
         if self.ours and self.megabytes_under:
             checks.append(self.ours.megabytes < self.megabytes_under)
         return all(checks) if checks else None
+
+
+class Growth(NamedTuple):
+    """The same work at sizes that grow tenfold."""
+
+    work: str
+    runs: list[Run]
+
+    @property
+    def steepest(self):
+        """The largest factor by which one step multiplies the time or the memory."""
+        return max(
+            max(large.seconds / small.seconds, large.megabytes / small.megabytes)
+            for small, large in pairwise(self.runs)
+        )
+
+    @property
+    def met(self):
+        return self.steepest <= ABOUT_TENFOLD
 
 
 def measure(*command, env=None, repeats=3, statuses=(0,)):

@@ -67,6 +67,7 @@ LASTING = {
     "401": (refusal(401, f"bad token {TOKEN}"), r"401: bad token \*\*\*\. Log in again", 1),
     "403": (refusal(403, "nodes is forbidden:\n no"), "403: nodes is forbidden: no. Ask for", 1),
     "404": (refusal(404), "404", 1),
+    "long": (refusal(422, f"start {'x' * 9000} cause"), r"start x{394} \[...\] x{594} cause", 1),
     "429": (refusal(429), "429: refused. The server is busy", 4),
     "503": (reply(b"<html>", 503), "503: Service Unavailable", 4),
     "hang-up": (hang_up, "the connection broke", 4),

@@ -67,7 +67,7 @@ def test_a_context_can_be_named_where_none_is_current(serve, config, fails):
         ("", "there is no kubeconfig at"),
         (f"users:\n- user: {{token: {TOKEN}\n  name: [", "line 3 is not valid YAML"),
         (TOKEN, "it is malformed"),
-        (f"users: {TOKEN}", "it is malformed"),
+        (f"current-context: a\ncontexts: [{{name: a, token: {TOKEN}}}]", "it is malformed"),
         (f"users:\n- token: {TOKEN}", "Expected key name"),
         ("current-context: a\ncontexts: [{name: a, context: {cluster: b}}]", "names no server"),
     ],

@@ -98,7 +98,7 @@ def _json_fault(data: bytes, error: Exception) -> Unreadable:
 
 
 def _json_documents(data: bytes) -> Iterable[tuple[str, _List | Raw]]:
-    documents: list[_List] | list[Raw]
+    documents: Iterable[_List | Raw]
     try:
         # The usual dump is nothing but lists, and then this is the only pass over all of it.
         documents = msgspec.json.Decoder(_List).decode_lines(data)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from kubeguides.text import printable
 
-_LONGEST = 1500
+_HEAD, _TAIL = 400, 600
 _CREDENTIAL = re.compile(
     r"(?<=://)[^/\s@]+(?=@)"  # The user and password of a URL.
     r"|\b(?:eyJ|k8s-aws-v1\.|sha256~|ya29\.)[\w.~-]{8,}"  # JWT, EKS, OpenShift and GKE tokens.
@@ -22,5 +22,8 @@ def one_safe_line(text: object, secrets: Iterable[str] = ()) -> str:
     for secret in secrets:
         if len(secret) >= 6:
             line = line.replace(secret, "***")
-    line = " ".join(line.split())[:_LONGEST]
-    return printable(_ASSIGNMENT.sub(r"\1***", _CREDENTIAL.sub("***", line))).rstrip(".")
+    line = _ASSIGNMENT.sub(r"\1***", _CREDENTIAL.sub("***", " ".join(line.split())))
+    if len(line) > _HEAD + _TAIL:
+        # An API server may quote a whole object, and give the cause after it.
+        line = f"{line[:_HEAD]} [...] {line[-_TAIL:]}"
+    return printable(line).rstrip(".")

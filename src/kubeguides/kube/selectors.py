@@ -6,11 +6,16 @@ from collections.abc import Mapping
 from kubeguides.errors import KubeguidesError
 from kubeguides.kube.objects import LabelSelector, Requirement
 
-_KEY = r"[\w][\w./-]*"
+_NAME = r"[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
+_KEY = rf"(?:[a-z0-9][a-z0-9.-]*/)?{_NAME}"
+_VALUE = rf"\s*+(?:{_NAME})?\s*+"
 _TERM = re.compile(
-    rf"\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})(?:\s*(?P<sign>==|=|!=|>|<)\s*(?P<value>[\w.-]*)"
-    r"|\s+(?P<word>in|notin)\s*\((?P<values>[\w\s,.-]*)\))?)\s*(?:,(?=.)|$)"
+    rf"\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})"
+    rf"(?:\s*(?P<sign>==|=|!=|[<>](?=\s*\d+\s*(?:,|$)))(?P<value>{_VALUE})"
+    rf"|\s+(?P<word>in|notin)\s*\((?P<values>{_VALUE}(?:,{_VALUE})*)\))?)\s*(?:,(?=.)|$)",
+    re.ASCII,
 )
+_INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _OPERATORS = {
     "=": "In",
     "==": "In",
@@ -34,10 +39,10 @@ def satisfies(labels: Mapping[str, str], requirement: Requirement) -> bool:
         case "DoesNotExist":
             return value is None
         case "Gt" | "Lt":
-            try:
-                difference = int(value or "") - int(requirement.values[0])
-            except (ValueError, IndexError):
+            numbers = (value or "", *requirement.values)
+            if len(numbers) != 2 or not all(map(_INTEGER.fullmatch, numbers)):
                 return False
+            difference = int(numbers[0]) - int(numbers[1])
             return difference > 0 if requirement.operator == "Gt" else difference < 0
     raise KubeguidesError(
         f"the selector on {requirement.key} has the operator {requirement.operator!r}. "

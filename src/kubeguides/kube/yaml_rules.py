@@ -17,7 +17,7 @@ _WORDS = {
     for word in words.split(" ")
     for spelling in (word, word.title(), word.upper())
 }
-_NUMBER = re.compile(r"[-+.0-9][-+.\w]*", re.ASCII)
+_NUMBER = re.compile(r"[-+0-9][-+.\w]*|\.[-+0-9eE]+", re.ASCII)
 _OCTAL = re.compile(r"[-+]?0[0-7]+")
 
 

@@ -1,0 +1,56 @@
+"""Time the commands beside other programs. Exit status 1 if a target is missed."""
+
+import argparse
+import os
+import shutil
+import sys
+import time
+import traceback
+from importlib import import_module
+from pathlib import Path
+
+from tests.benchmarks import report
+from tests.conftest import pytest_configure as cut_off_real_accounts
+from tests.support import REPO
+
+GROUPS = ("files", "yaml_files", "live", "startup", "scaling", "lab", "karpenter")
+PAGE = REPO / "docs/reference/benchmarks.md"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(GROUPS)}")
+    parser.add_argument("--write", action="store_true", help=f"put the figures in {PAGE.name}")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(GROUPS):
+        parser.error(f"there is no group {', '.join(unknown)}; choose from {', '.join(GROUPS)}")
+    folders = [Path(sys.executable).parent, REPO / ".peers/bin", os.environ["PATH"]]
+    os.environ["PATH"] = os.pathsep.join(map(str, folders))
+    if not shutil.which("jq"):
+        parser.error("jq is not installed")
+    cut_off_real_accounts()
+    # An installed package is compiled once, and so are the programs that ours is timed beside.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    return max(run_group(name, write=arguments.write) for name in arguments.names or GROUPS)
+
+
+def run_group(name, *, write):
+    """0 if every target holds, 1 if one is missed, 2 if a command failed or answered wrongly."""
+    start, rows = time.monotonic(), []
+    try:
+        module = import_module(f"tests.benchmarks.{name}")
+        for row in module.rows():
+            print(f"{name} [{time.monotonic() - start:.0f} s]: {row.work}", file=sys.stderr)
+            rows.append(row)
+    except Exception:
+        traceback.print_exc()
+        return 2
+    text = report.section(module.__doc__, rows)
+    print(f"\n{text}\n", flush=True)
+    if write:
+        PAGE.write_text(report.with_section(PAGE.read_text(), name, text))
+    return int(any(row.met is False for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

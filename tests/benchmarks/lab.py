@@ -1,0 +1,40 @@
+"""The lab and the guides
+
+The embedded lab, with its programs already installed, beside one `kind create cluster` with its
+node image already pulled.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+
+from kubeguides.lab import kind
+from tests.benchmarks.measure import Row, Run, measure
+
+
+def rows():
+    theirs = _kind_cluster()
+    note = "" if theirs else "not run: needs kind and Docker"
+    measure("kubeguides", "lab", "exec", "--", "true", repeats=1)
+    for work, at_most in [("lab exec -- true", 0.4), ("run", 5)]:
+        # The lab's processes are not the command's children, so their memory is not seen.
+        ours = Run(measure("kubeguides", *work.split()).seconds)
+        yield Row(f"`kubeguides {work}`", ours, "`kind create cluster`", theirs, at_most, note=note)
+
+
+def _kind_cluster():
+    if not (shutil.which("kind") and shutil.which("docker")):
+        return None
+    if subprocess.run(["docker", "info"], capture_output=True).returncode:
+        return None
+    image = kind.node_image()
+    if subprocess.run(["docker", "image", "inspect", image], capture_output=True).returncode:
+        subprocess.run(["docker", "pull", image], check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        target = [f"--name=kubeguides-bench-{os.getpid()}", f"--kubeconfig={folder}/config"]
+        try:
+            created = measure("kind", "create", "cluster", f"--image={image}", *target, repeats=1)
+        finally:
+            subprocess.run(["kind", "delete", "cluster", *target], capture_output=True)
+    return Run(created.seconds)

@@ -1,0 +1,26 @@
+"""Growth, from dumps
+
+Each command, and then its Python call in a script of its own, at three sizes. There are ten pods
+and two VMs for each node; `topology place` places a pod on one node in five.
+"""
+
+import sys
+
+from tests.benchmarks.dumps import SIZES, dump
+from tests.benchmarks.jobs import JOBS
+from tests.benchmarks.measure import Growth, measure
+
+
+def rows():
+    for job in JOBS.values():
+        commands, calls = [], []
+        for size in SIZES:
+            paths = [dump(each, size) for each in job.reads]
+            commands.append(job.run(size, *(f"--filename={path}" for path in paths), repeats=1))
+            script = (
+                f"import sys; from kubeguides import kube, {job.name.split()[0]};"
+                f"source = kube.read_files(*sys.argv[1:]); {job.call.format(pods=size // 5)}"
+            )
+            calls.append(measure(sys.executable, "-c", script, *paths, repeats=1))
+        yield Growth(f"`{job.name}`", commands)
+        yield Growth("in Python", calls)
