@@ -85,6 +85,15 @@ def test_a_run_sends_nothing_to_the_users_cluster_account_or_proxy(labs, tmp_pat
     assert "2 steps passed" in done.stdout, done.stderr
 
 
+@pytest.mark.peer
+def test_the_aws_cli_stays_in_the_lab_even_for_sqs(program):
+    path = f"{Path(program('aws')).parent}{os.pathsep}{os.environ['PATH']}"
+    # Should the CLI choose a host of its own, this proxy keeps the call on loopback.
+    script = "HTTPS_PROXY=http://127.0.0.1:9 aws sqs create-queue --queue-name a --output text"
+    done = kubeguides("lab", "exec", "--", "sh", "-c", script, env=os.environ | {"PATH": path})
+    assert done.stdout.startswith("http://127.0.0.1:"), done.stderr
+
+
 def test_an_unknown_scenario_lists_the_known_ones():
     done = kubeguides("lab", "up", "--scenario", "nope")
     assert done.returncode == 2

@@ -5,6 +5,7 @@ import os
 import secrets
 import select
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -118,7 +119,7 @@ def launch(settings: Settings) -> RunningLab:
     with locked(labs / "lock"), socket.create_server(("127.0.0.1", 0)) as aws:
         lab.folder.mkdir(mode=0o700)
         lab.save(State(settings, f"http://127.0.0.1:{aws.getsockname()[1]}"))
-        _write_commands(lab.folder / "bin")
+        _write_commands(lab)
         with lab.lock.open("w") as lock, (lab.folder / "supervisor.log").open("w") as log:
             # The supervisor inherits the lock, so the folder is never seen without an owner.
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -146,11 +147,18 @@ def start_lab(settings: Settings) -> RunningLab:
         raise
 
 
-def _write_commands(folder: Path) -> None:
+def _write_commands(lab: Lab) -> None:
     """The programs that come first on a step's PATH."""
+    folder = lab.folder / "bin"
     folder.mkdir()
     (folder / "kubectl").symlink_to(kind.kubectl())
-    python = shlex.quote(sys.executable)
-    for name, command in {"python": python, "kubeguides": f"{python} -P -m kubeguides"}.items():
-        (folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    commands = {
+        "python": [sys.executable],
+        "kubeguides": [sys.executable, "-P", "-m", "kubeguides"],
+    }
+    if aws := shutil.which("aws"):
+        # For SQS and a few others, version 1 of the AWS CLI ignores AWS_ENDPOINT_URL.
+        commands["aws"] = [aws, "--endpoint-url", lab.state.aws_endpoint]
+    for name, command in commands.items():
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         (folder / name).chmod(0o700)
