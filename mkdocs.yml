@@ -9,21 +9,27 @@ nav:
   - Guides:
       - VM quotas (AAQ):
           - guides/aaq/index.md
+          - How it works: guides/aaq/how-it-works.md
           - Troubleshooting: guides/aaq/troubleshooting.md
       - CPU models:
           - guides/cpu/index.md
+          - How it works: guides/cpu/how-it-works.md
           - Troubleshooting: guides/cpu/troubleshooting.md
       - Karpenter prerequisites:
           - guides/karpenter/index.md
+          - On Fargate: guides/karpenter/fargate.md
+          - From Cluster Autoscaler: guides/karpenter/cluster-autoscaler.md
+          - How it works: guides/karpenter/how-it-works.md
           - Troubleshooting: guides/karpenter/troubleshooting.md
       - Network topology:
           - guides/topology/index.md
+          - How it works: guides/topology/how-it-works.md
           - Troubleshooting: guides/topology/troubleshooting.md
   - Reference:
       - Commands: reference/commands.md
       - Findings: reference/findings.md
       - Python API: reference/api.md
-      - Clusters and dumps: reference/input.md
+      - Input and faults: reference/input.md
       - The lab: reference/lab.md
       - Benchmarks: reference/benchmarks.md
   - Contributing: contributing.md
@@ -56,10 +62,7 @@ theme:
 extra:
   generator: false
 extra_css: [assets/theme.css, assets/guides.css]
-extra_javascript:
-  - {path: assets/page.js, type: module}
-  - {path: assets/search.js, type: module}
-  - {path: assets/values.js, type: module}
+extra_javascript: [assets/page.js, assets/search.js, assets/values.js]
 extra_templates: [llms.txt]
 watch: [snippets, src]
 
@@ -75,10 +78,13 @@ plugins:
         python:
           paths: [src]
           options:
+            filters: ['!^_']
             heading_level: 3
-            members_order: __all__
+            members_order: source
+            merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_if_no_docstring: true
             show_labels: false
             show_root_toc_entry: false
             show_signature_annotations: true

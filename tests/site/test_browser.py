@@ -8,6 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from kubeguides.guides.entries import all_entries
 from kubeguides.guides.pages import runnable_pages
 from kubeguides.guides.runner import execute
 from tests.site.building import SUB_PATH
@@ -85,8 +86,8 @@ def serious_findings(page):
     ]
 
 
-def copy(page, block):
-    """Open the tabs and folds around a block, click its copy button, and read the clipboard."""
+def reveal(block):
+    """Open the tabs and details around a block."""
     block.evaluate("""block => {
         for (let each = block; each; each = each.parentElement) {
             if (each.matches("details")) each.open = true;
@@ -96,6 +97,10 @@ def copy(page, block):
             }
         }
     }""")
+
+
+def copy(page, block):
+    reveal(block)
     block.get_by_title("Copy to clipboard").click()
     return page.evaluate("navigator.clipboard.readText()")
 
@@ -135,6 +140,39 @@ def test_search_finds_a_word(visit):
     page.wait_for_url("**/contributing/*")
 
 
+def entries_found(page, message):
+    page.get_by_role("textbox", name="Search").fill(message)
+    found = page.locator(".kg-match small").all_text_contents()
+    return [each.removeprefix("Troubleshooting: ") for each in found]
+
+
+@pytest.fixture
+def search(visit):
+    page = visit("reference/findings/")
+    entries_found(page, f"see: kubeguides docs {all_entries()[0].id}")
+    page.wait_for_selector(".kg-match")
+    return page
+
+
+def test_a_pasted_scheduler_event_leads_to_its_entry(search):
+    event = (
+        "Warning  FailedScheduling  pod/virt-launcher-db-0-x7k2p  0/12 nodes are available: 1 node(s) "
+        "didn't match pod anti-affinity rules, 11 node(s) didn't match Pod's node affinity/selector."
+    )
+    assert "cpu.no-target" in entries_found(search, event)
+    assert entries_found(search, "my printer jams with thick paper") == []
+    entries_found(search, 'reason: "NoSuitableNodesForHostModelMigration" --force title:')
+    search.keyboard.press("Enter")
+    search.wait_for_url("**/guides/cpu/troubleshooting/#no-target")
+
+
+def test_each_finding_that_the_guides_print_leads_to_its_entry(search):
+    outputs = "".join(step.recorded for page in runnable_pages() for step in page.steps)
+    printed = re.findall(r"(?m)^((?:warn|fail|unknown) .+)\n(?: +fix.+\n)? +see: .+ (\S+)", outputs)
+    assert printed
+    assert [(line, id) for line, id in set(printed) if id not in entries_found(search, line)] == []
+
+
 def test_without_javascript_the_page_is_whole(visit):
     page = visit("guides/cpu/", java_script_enabled=False)
     shown = page.locator(f"{STEP_CODE} code").all_text_contents()
@@ -142,6 +180,17 @@ def test_without_javascript_the_page_is_whole(visit):
     printed = page.locator(".kg-output code").all_text_contents()
     assert printed == [step.recorded for step in CPU.steps if step.recorded]
     assert page.locator(".kg-folded, .kg-values input").count() == 0
+
+
+def test_long_output_is_folded_until_asked_for(visit):
+    lengths = {(len(s.recorded.splitlines()), p.name) for p in runnable_pages() for s in p.steps}
+    lines, guide = max(lengths)
+    page = visit(f"guides/{guide}/")
+    block = page.locator(".kg-output .highlight", has=page.locator(f"code > :nth-child({lines})"))
+    reveal(block.first)
+    folded = block.first.bounding_box()["height"]
+    block.first.get_by_text(f"Show all {lines} lines").click()
+    assert block.first.bounding_box()["height"] > folded
 
 
 def test_the_download_link_gives_the_snippets(visit):

@@ -61,6 +61,13 @@ def test_a_page_with_steps_opens_with_its_evidence(site, page):
     assert html.count("kg-step--not-run") == (int(not_run[1]) if not_run else 0)
 
 
+def test_no_step_deletes_a_namespace_that_the_reader_may_replace_with_their_own():
+    deletes = r"delete (?:ns|namespaces?)\b|delete_namespace\(|delete\(Namespace\b|delete .*--all\b"
+    pages = [page for page in runnable_pages() if "namespace" in page.meta.get("values", {})]
+    assert pages
+    assert [s.name for page in pages for s in page.steps if re.search(deletes, s.text)] == []
+
+
 @pytest.mark.parametrize("page", all_pages(), ids=lambda page: page.name)
 def test_no_markup_shows_through(site, page):
     prose = re.sub(r"<(code|script)\b.*?</\1>", "", built(site, page).read_text(), flags=re.DOTALL)

@@ -22,7 +22,7 @@ def docs(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[ID]",
+            metavar="ID",
             help="A finding's id, or a guide to list its entries. By default, list them all.",
             autocompletion=_ids,
         ),

@@ -1,8 +1,6 @@
 """The site's command reference, drawn from the commands themselves. Only mkdocs.yml loads this."""
 
 import inspect
-import re
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,5 +42,5 @@ def _section(context: Any) -> Iterator[str]:
     ]
     yield markdown_table(["Takes", "Meaning"], rows) if rows else ""
     for block in verbatim:
-        lines, examples = re.subn(r"^\s*Examples?:\n", "", block)
-        yield fence(textwrap.dedent(lines).strip("\n"), "bash" if examples else "text")
+        # No copy button: the examples are alternatives, and some of them write.
+        yield fence(block.strip("\n"), "{ .text .no-copy }")

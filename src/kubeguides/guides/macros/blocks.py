@@ -48,15 +48,14 @@ def tag(kind: str, text: str) -> str:
 
 
 def step_block(step: Step) -> str:
-    if step.lab_only:
-        kind, effect = "lab", f"{tag('lab', 'Lab only')} {step.writes}"
-    elif step.writes:
-        kind, effect = "writes", f"{tag('writes', 'Writes')} {step.writes}"
-    else:
-        kind, effect = "reads", ""
+    kind = "lab" if step.lab_only else "writes" if step.writes else "reads"
     return div(
         f".kg-step.kg-step--{kind}",
-        bar(f'<span class="kg-file">{step.path.name}</span>', effect),
+        bar(
+            f'<span class="kg-file">{step.path.name}</span>',
+            f"{tag('writes', 'Writes')} {step.writes}" if step.writes else "",
+            tag("lab", "Lab only") if step.lab_only else "",
+        ),
         fence(step.text, step.language),
         _output(step),
     )
