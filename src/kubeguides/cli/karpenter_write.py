@@ -214,12 +214,5 @@ def _described(plan: "Plan") -> str:
 
     target = plan.target
     context = f"context {printable(plan.context)}" if plan.context else "no kubeconfig context"
-    lines = [
-        f"Cluster {target.name}, account {target.account}, region {target.region}, {context}",
-        "",
-    ]
-    lines += [f"{styled('+', 'green')} {printable(each.summary)}" for each in plan.changes]
-    lines += [] if plan.changes else ["No changes."]
-    lines += [f"{styled('to do:', 'red')} {printable(each)}" for each in plan.manual]
-    lines += [f"{styled('note:', 'yellow')} {printable(each)}" for each in plan.notes]
-    return "\n".join(lines)
+    where = f"Cluster {target.name}, account {target.account}, region {target.region}, {context}"
+    return f"{styled(where, bold=True)}\n\n{plan}"

@@ -49,10 +49,6 @@ def expresses(change: Change, owned: set[str]) -> bool:
     return change.action in _TYPES or (change.action in _PROPERTIES and change.amends in owned)
 
 
-def resources(changes: Sequence[Change]) -> str:
-    return to_yaml({"Resources": _resources(changes)}).rstrip()
-
-
 def deployment(target: Target, *, some_exist: bool) -> str:
     """How to deploy the template."""
     stack = fitted(f"karpenter-{target.name.replace('_', '-')}", 128)
@@ -74,10 +70,10 @@ def template(target: Target, changes: Sequence[Change]) -> str:
     }
     # A template must have a resource. This one makes nothing.
     nothing = {"Nothing": {"Type": "AWS::CloudFormation::WaitConditionHandle"}}
-    return to_yaml(head | {"Resources": _resources(changes) or nothing}).rstrip()
+    return to_yaml(head | {"Resources": resources(changes) or nothing}).rstrip()
 
 
-def _resources(changes: Sequence[Change]) -> Json:
+def resources(changes: Sequence[Change]) -> Json:
     made: Json = {}
     for change, parameters in linked(changes, _intrinsic):
         if change.action in _PROPERTIES:

@@ -117,7 +117,7 @@ def by_hand(target: Target, changes: Sequence[Change]) -> Iterable[str]:
 
 def comment(paragraphs: Iterable[str]) -> str:
     """Lines that start with `#`. An indented line is a command, and is not wrapped."""
-    lines = [printable(line) for each in paragraphs for line in each.split("\n")]
+    lines = [printable(line) for each in paragraphs for line in each.splitlines()]
     wrapped = [
         [line]
         if line[:1] in " "

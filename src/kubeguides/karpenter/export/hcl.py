@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from textwrap import indent
 
-_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_IDENTIFIER = re.compile(r"(?!(for|null)$)[A-Za-z_][A-Za-z0-9_]*")
 _ONE_LINE = 64
 
 

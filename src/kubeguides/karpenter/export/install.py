@@ -1,6 +1,7 @@
 """What goes into the cluster: the chart's values, and a first EC2NodeClass and NodePool."""
 
 from collections.abc import Sequence
+from textwrap import indent
 
 from msgspec.structs import asdict
 
@@ -38,7 +39,7 @@ def helm_values(setup: Setup, choices: Choices) -> tuple[list[str], list[Json]]:
     settings: Json = {"clusterName": setup.target.name}
     if queue := interruption.queue_name(setup):
         settings["interruptionQueue"] = queue
-    if all(network.egress(setup, each) == "none" for each in network.vpc_subnets(setup)):
+    if _isolated(setup):
         settings["isolatedVPC"] = True
     account: Json = {"name": setup.service_account}
     if identity_kind(setup, choices) == "irsa":
@@ -51,6 +52,10 @@ def helm_values(setup: Setup, choices: Choices) -> tuple[list[str], list[Json]]:
     heading = [f"Values for the chart karpenter {setup.version}, in namespace {setup.namespace}."]
     if setup.controller:
         heading.append("It is installed: merge these into its values, which they do not repeat.")
+    else:
+        heading.append("Save them as values.yaml, and run:")
+        for release in ("karpenter-crd", "karpenter"):
+            heading.append(indent(helm_command(release, setup.version, setup.namespace), "  "))
     return heading, [values]
 
 
@@ -87,7 +92,16 @@ def manifests(setup: Setup, choices: Choices) -> tuple[list[str], list[Json]]:
         heading.append(
             "The cluster has an EC2NodeClass default. Run `kubectl diff` before applying."
         )
+    if _isolated(setup):
+        heading.append(
+            "The VPC has no route to the internet. Unless it reaches IAM, create an instance "
+            "profile for the role, and set spec.instanceProfile in place of spec.role."
+        )
     return heading, [node_class, pool]
+
+
+def _isolated(setup: Setup) -> bool:
+    return all(network.egress(setup, each) == "none" for each in network.vpc_subnets(setup))
 
 
 def _written(terms: Sequence[Term]) -> list[Json]:

@@ -5,18 +5,21 @@ import shlex
 from collections.abc import Sequence
 from textwrap import indent
 
-from kubeguides.karpenter.model.target import Target
+from kubeguides.karpenter.model.target import DISCOVERY_TAG, Target
 from kubeguides.karpenter.plan.calls import words
 from kubeguides.karpenter.plan.carry_out import NOT_YET
 from kubeguides.karpenter.plan.model import DOCUMENTS, MAP_ROLE, Change, as_sent
 from kubeguides.text import printable
 
-_EXISTS = ("(EntityAlreadyExists)", "(ResourceInUseException)", "has been taken")
+_EXISTS = ("AlreadyExists)", "NameExists)", "(ResourceInUseException)", "has been taken")
 _WIDTH = 88
 
 _START = """\
 set -euo pipefail
-export AWS_REGION={region} AWS_DEFAULT_REGION={region} AWS_PAGER=
+export AWS_REGION={region} AWS_DEFAULT_REGION={region} AWS_DEFAULT_OUTPUT=json AWS_PAGER=
+
+# Version 1 of the AWS CLI ignores AWS_ENDPOINT_URL for SQS.
+aws() {{ command aws ${{AWS_ENDPOINT_URL:+--endpoint-url "$AWS_ENDPOINT_URL"}} "$@"; }}
 
 if [[ $(aws sts get-caller-identity --query Account --output text) != {account} ]]; then
   echo "These credentials are not for account {account}. Nothing was changed." >&2
@@ -27,9 +30,10 @@ fi
 ensure() {{
   local said
   for _ in {{1..24}}; do
-    said=$("$@" 2>&1) && [[ $said != *ErrorCode* ]] && echo "done    $2 $3" && return
+    said=$("$@" 2>&1) && [[ $said != *'"ErrorCode"'* ]] && echo "done    $2 $3" && return
     case $said in
-      {exists}) echo "exists  $2 $3" && return ;;
+      {exists})
+        echo "exists  $2 $3" && return ;;
       {not_yet}) sleep 5 ;;
       *) break ;;
     esac
@@ -37,6 +41,13 @@ ensure() {{
   echo "$said" >&2
   return 1
 }}"""
+_TAG_GUARD = """\
+taken=$(aws ec2 describe-tags --output text --query "Tags[?Value != '{name}'].ResourceId" \\
+  --filters Name=key,Values={key} Name=resource-id,Values={ids})
+if [[ $taken ]]; then
+  echo "Another cluster has tagged $taken. Nothing was changed: export again." >&2
+  exit 1
+fi"""
 
 
 def expresses(change: Change, owned: set[str]) -> bool:
@@ -51,7 +62,14 @@ def script(target: Target, changes: Sequence[Change]) -> str:
         not_yet=_any_of([f"({code})" for code in sorted(set(NOT_YET.values()))]),
     )
     calls = [f"# {printable(each.summary)}\nensure {command(each)}" for each in changes]
-    return "\n\n".join([start, *calls])
+    tags = [each for each in changes if each.action == "ec2:CreateTags"]
+    ids = ",".join(key for each in tags for key in each.parameters["Resources"])
+    guard = (
+        [_TAG_GUARD.format(ids=shlex.quote(ids), key=DISCOVERY_TAG, name=target.name)]
+        if ids
+        else []
+    )
+    return "\n\n".join([start, *guard, *calls])
 
 
 def command(change: Change) -> str:

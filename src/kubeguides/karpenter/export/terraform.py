@@ -22,7 +22,6 @@ _TYPES: dict[str, tuple[str, Callable[[Json], Json]]] = {
         lambda p: {
             "name": p["RoleName"],
             "description": p.get("Description"),
-            "max_session_duration": p.get("MaxSessionDuration"),
             "permissions_boundary": p.get("PermissionsBoundary"),
             "assume_role_policy": call("jsonencode", p["AssumeRolePolicyDocument"]),
         },
@@ -99,13 +98,14 @@ def expresses(change: Change, owned: set[str]) -> bool:
     return change.action in _TYPES and ours
 
 
-def resources(changes: Sequence[Change]) -> str:
-    blocks = []
+def resources(changes: Sequence[Change]) -> dict[str, str]:
+    """Each change's block, by its key."""
+    blocks = {}
     for change, parameters in linked(changes, _expression):
         kind, arguments = _TYPES[change.action]
         body = arguments(parameters) | {"tags": tags_of(change) or None}
-        blocks.append(block(f'resource "{kind}" "karpenter_{change.key}"', body))
-    return "\n\n".join(blocks)
+        blocks[change.key] = block(f'resource "{kind}" "karpenter_{change.key}"', body)
+    return blocks
 
 
 def module(target: Target, changes: Sequence[Change], existing: Mapping[str, str]) -> str:
@@ -117,7 +117,7 @@ def module(target: Target, changes: Sequence[Change], existing: Mapping[str, str
     ]
     if imports:
         imports[0] = f"# These exist. An import does nothing once the state holds it.\n{imports[0]}"
-    return "\n\n".join(filter(None, [_guard(target), resources(changes), *imports]))
+    return "\n\n".join([_guard(target), *resources(changes).values(), *imports])
 
 
 def _guard(target: Target) -> str:

@@ -62,8 +62,8 @@ def with_entry(map_roles: str, entry: Json) -> str:
 
 
 def _items(text: str) -> object:
-    # Every value as text: an account id with leading zeros must not come back as a number.
-    return yaml.load(text, yaml.BaseLoader) or []
+    # Every value as text: a name with leading zeros must not come back as a number.
+    return [] if yaml.safe_load(text) is None else yaml.load(text, yaml.BaseLoader)
 
 
 def _unreadable(cause: str) -> KubeguidesError:

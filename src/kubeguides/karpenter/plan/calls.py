@@ -42,7 +42,7 @@ def tag(target: Target, key: str, ids: Sequence[str]) -> Change:
         key,
         f"tag {', '.join(sorted(ids))} with {DISCOVERY_TAG}={target.name}",
         "ec2:CreateTags",
-        {"Resources": sorted(ids), "Tags": _pairs({DISCOVERY_TAG: target.name})},
+        {"Resources": sorted(ids), "Tags": pairs({DISCOVERY_TAG: target.name})},
     )
 
 
@@ -52,7 +52,7 @@ def role(target: Target, name: str, trust: Json, *, boundary: str = "") -> Chang
         "Description": role_description(target),
         **({"PermissionsBoundary": boundary} if boundary else {}),
         "AssumeRolePolicyDocument": trust,
-        "Tags": _pairs(_mark(target)),
+        "Tags": pairs(_mark(target)),
     }
     arn = target.iam_arn(f"role/{name}")
     return Change(_role_key(target, name), f"create role {name}", "iam:CreateRole", parameters, arn)
@@ -103,7 +103,7 @@ def cni_ipv6_policy(target: Target, name: str) -> Change:
         "cni_ipv6",
         f"allow role {name} to give pods IPv6 addresses",
         "iam:PutRolePolicy",
-        PolicyName=f"Karpenter-{roles.CNI_IPV6_POLICY.name}",
+        PolicyName=fitted(f"KarpenterIPv6-{target.name}-{target.region}", 128),
         PolicyDocument=document(
             {
                 "Effect": "Allow",
@@ -123,7 +123,7 @@ def oidc_provider(target: Target, issuer: str) -> Change:
         {
             "Url": f"https://{issuer}",
             "ClientIDList": [roles.IRSA_AUDIENCE],
-            "Tags": _pairs(_mark(target)),
+            "Tags": pairs(_mark(target)),
         },
         target.iam_arn(f"oidc-provider/{issuer}"),
     )
@@ -187,7 +187,7 @@ def rule(target: Target, event: events.Event) -> Change:
         "_".join(words(event.name)),
         f"create rule {name}",
         "events:PutRule",
-        {"Name": name, "EventPattern": event.pattern, "Tags": _pairs(_mark(target))},
+        {"Name": name, "EventPattern": event.pattern, "Tags": pairs(_mark(target))},
         f"arn:{target.partition}:events:{target.region}:{target.account}:rule/{name}",
     )
 
@@ -263,5 +263,5 @@ def _mark(target: Target) -> dict[str, str]:
     return {MARK: target.arn}
 
 
-def _pairs(tags: Mapping[str, str]) -> list[Json]:
+def pairs(tags: Mapping[str, str]) -> list[Json]:
     return [{"Key": key, "Value": value} for key, value in tags.items()]

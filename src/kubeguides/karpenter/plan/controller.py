@@ -15,7 +15,7 @@ from kubeguides.karpenter.model.roles import (
 from kubeguides.karpenter.plan import calls
 from kubeguides.karpenter.plan.documents import with_statements
 from kubeguides.karpenter.plan.model import Choices, IdentityKind, Item, Manual, Note, compact
-from kubeguides.karpenter.plan.roles import refuse_another_clusters, trusting
+from kubeguides.karpenter.plan.roles import creating, refuse_another_clusters, trusting
 from kubeguides.text import some
 
 INLINE_LIMIT = 10_240
@@ -52,7 +52,7 @@ def role(setup: Setup, choices: Choices) -> Iterator[Item]:
         decision = identity.trusts(setup, found.role, kind)
         yield from trusting(setup, found.role, decision, trust, f"service account {'/'.join(pods)}")
     else:
-        yield calls.role(target, found.role_name, trust, boundary=choices.permissions_boundary)
+        yield creating(setup, found.role_name, trust, choices)
     if kind == "pod-identity" and not identity.association(setup, *pods):
         yield calls.association(target, *pods, role_arn(setup))
         if setup.controller:

@@ -1,5 +1,6 @@
 """Ask each requirement what it lacks."""
 
+import re
 from collections.abc import Callable, Collection, Iterable
 
 from kubeguides.errors import KubeguidesError
@@ -41,7 +42,7 @@ def make_plan(setup: Setup, *requirements: str, choices: Choices | None = None) 
     role or queue.
     """
     choices = choices or Choices()
-    _refuse_if_unfit(setup, requirements)
+    _refuse_if_unfit(setup, requirements, choices)
     wanted = [each for name, each in PLANNED.items() if name in (requirements or PLANNED)]
     parts = reading.each(lambda planner: list(planner(setup, choices)), wanted)
     items = [item for part in parts for item in part]
@@ -57,10 +58,21 @@ def make_plan(setup: Setup, *requirements: str, choices: Choices | None = None) 
     )
 
 
-def _refuse_if_unfit(setup: Setup, requirements: Collection[str]) -> None:
+def _refuse_if_unfit(setup: Setup, requirements: Collection[str], choices: Choices) -> None:
     for name in requirements:
         if name not in PLANNED:
             raise KubeguidesError(f"a plan cannot meet {name!r}. Choose from: {', '.join(PLANNED)}")
+    for option, text, pattern in (
+        ("--namespace", setup.namespace, r"[a-z0-9][a-z0-9-]{0,62}"),
+        ("--service-account", setup.service_account, r"[a-z0-9][a-z0-9.-]{0,252}"),
+        (
+            "--permissions-boundary",
+            choices.permissions_boundary,
+            r"(arn:[\w-]+:iam::\w+:policy/\S+)?",
+        ),
+    ):
+        if not re.fullmatch(pattern, text):
+            raise KubeguidesError(f"{text!r} is not valid for {option}. Correct it")
     if setup.auto_mode:
         raise KubeguidesError(
             f"cluster {setup.target.name} uses EKS Auto Mode, in which AWS runs Karpenter for you, "

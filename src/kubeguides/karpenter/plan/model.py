@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from kubeguides.karpenter.model.target import Target
+from kubeguides.text import printable
 
 Json = dict[str, Any]
 IdentityKind = Literal["pod-identity", "irsa"]
@@ -78,6 +79,12 @@ class Plan(Struct, frozen=True, kw_only=True):
     """What is wrong and cannot be mended by adding something, each with what to do."""
     notes: list[str]
 
+    def __str__(self) -> str:
+        lines = [f"+ {each.summary}" for each in self.changes] or ["No changes."]
+        lines += [f"to do: {each}" for each in self.manual]
+        lines += [f"note: {each}" for each in self.notes]
+        return "\n".join(map(printable, lines))
+
 
 def compact(document: Json) -> str:
     """JSON with no white space, which is what IAM's size limits count."""
@@ -87,7 +94,9 @@ def compact(document: Json) -> str:
 def as_sent(parameters: Json) -> Json:
     """The parameters as AWS takes them, with each document as text."""
     sent = {key: compact(each) if key in DOCUMENTS else each for key, each in parameters.items()}
-    return sent | ({"Attributes": as_sent(sent["Attributes"])} if "Attributes" in sent else {})
+    return sent | (
+        {"Attributes": as_sent(parameters["Attributes"])} if "Attributes" in sent else {}
+    )
 
 
 def name_in(arn: str) -> str:

@@ -7,7 +7,7 @@ from kubeguides.karpenter.discovery.setup import Setup
 from kubeguides.karpenter.model.roles import CNI_IPV6_POLICY, CNI_POLICY, node_trust
 from kubeguides.karpenter.plan import calls
 from kubeguides.karpenter.plan.model import Choices, Item, Manual
-from kubeguides.karpenter.plan.roles import refuse_another_clusters, trusting
+from kubeguides.karpenter.plan.roles import creating, refuse_another_clusters, trusting
 
 _CORRECTION = {
     "access entry": "Delete it with `aws eks delete-access-entry`, and run this again",
@@ -16,11 +16,16 @@ _CORRECTION = {
 
 
 def role(setup: Setup, choices: Choices) -> Iterator[Item]:
-    target = setup.target
-    trust = node_trust(target)
+    trust = node_trust(setup.target)
+    for node_class in setup.node_classes:
+        if node_class.spec.instance_profile and not nodes.role_name(setup, node_class):
+            yield Manual(
+                f"the instance profile of EC2NodeClass {node_class.name} is missing or empty. "
+                "Create it with the node role in it, or set spec.role instead"
+            )
     for each in nodes.node_roles(setup):
         if not each.role:
-            yield calls.role(target, each.name, trust, boundary=choices.permissions_boundary)
+            yield creating(setup, each.name, trust, choices)
         else:
             if all(node_class.planned for node_class in setup.node_classes):
                 refuse_another_clusters(setup, each.role, "--node-role")

@@ -1,7 +1,9 @@
 """The interruption queue, and the rules that feed it."""
 
+import re
 from collections.abc import Iterator
 
+from kubeguides.errors import KubeguidesError
 from kubeguides.karpenter.discovery import interruption
 from kubeguides.karpenter.discovery.setup import Setup
 from kubeguides.karpenter.model.events import queue_policy
@@ -23,6 +25,10 @@ def queue(setup: Setup, choices: Choices) -> Iterator[Item]:
             f"the controller does not read queue {name}. Set settings.interruptionQueue={name}"
         )
     if not (found := interruption.queue(setup)):
+        if not re.fullmatch(r"\w[\w-]{0,79}", name, re.ASCII):
+            raise KubeguidesError(
+                f"{name!r} cannot be a standard queue's name. Correct settings.interruptionQueue"
+            )
         yield calls.queue(setup.target, name)
         return
     decision = interruption.accepts_events(setup)

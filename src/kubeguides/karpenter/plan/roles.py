@@ -1,5 +1,6 @@
 """What the two roles share: create one, or add to the trust policy of the one that exists."""
 
+import re
 from collections.abc import Iterator
 
 from kubeguides.errors import KubeguidesError
@@ -8,9 +9,18 @@ from kubeguides.karpenter.discovery.setup import Setup
 from kubeguides.karpenter.iam import Decision
 from kubeguides.karpenter.plan import calls
 from kubeguides.karpenter.plan.documents import with_statements
-from kubeguides.karpenter.plan.model import Item, Json, Manual, compact
+from kubeguides.karpenter.plan.model import Change, Choices, Item, Json, Manual, compact
 
 _TRUST_LIMIT = 2048
+
+
+def creating(setup: Setup, name: str, trust: Json, choices: Choices) -> Change:
+    if not re.fullmatch(r"[\w+=,.@][\w+=,.@-]{0,63}", name, re.ASCII):
+        raise KubeguidesError(
+            f"{name!r} cannot be a role's name, which is up to 64 letters, digits and +=,.@_- "
+            "with no path. Correct the EC2NodeClass, the annotation or the option that gives it"
+        )
+    return calls.role(setup.target, name, trust, boundary=choices.permissions_boundary)
 
 
 def trusting(setup: Setup, role: Role, decision: Decision, trust: Json, who: str) -> Iterator[Item]:

@@ -12,6 +12,7 @@ from moto.eks import eks_backends
 from kubeguides.aws import Aws
 from kubeguides.karpenter.model.roles import NODE_POLICIES
 from kubeguides.lab.binaries import KUBERNETES_VERSION
+from kubeguides.lab.handle import REGION
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,10 +44,12 @@ def bare_cluster(
     `fargate_labels`. `settings` go to CreateCluster.
     """
     eks = aws.client("eks")
+    # IAM's names span all regions.
+    prefix = name[:30] if aws.region == REGION else f"{name[:30]}-{aws.region}"
     vpc, private, public = _network(aws)
     defaults = {
         "version": KUBERNETES_VERSION.rpartition(".")[0],
-        "roleArn": _role(aws, f"{name[:40]}-cluster", "eks", ["AmazonEKSClusterPolicy"]),
+        "roleArn": _role(aws, f"{prefix}-cluster", "eks", ["AmazonEKSClusterPolicy"]),
         "resourcesVpcConfig": {"subnetIds": private + public},
         "accessConfig": {"authenticationMode": mode},
         "kubernetesNetworkConfig": {"ipFamily": "ipv4", "serviceIpv4Cidr": "172.20.0.0/16"},
@@ -54,7 +57,7 @@ def bare_cluster(
     cluster = eks.create_cluster(name=name, **defaults | settings)["cluster"]
     if fargate:
         policies = ["AmazonEKSFargatePodExecutionRolePolicy"]
-        role = _role(aws, f"{name[:40]}-fargate", "eks-fargate-pods", policies)
+        role = _role(aws, f"{prefix}-fargate", "eks-fargate-pods", policies)
         eks.create_fargate_profile(
             clusterName=name,
             fargateProfileName="system",
@@ -63,7 +66,7 @@ def bare_cluster(
             selectors=[{"namespace": "kube-system", "labels": fargate_labels or {}}],
         )
     else:
-        role = _role(aws, f"{name[:40]}-system-nodes", "ec2", [each.name for each in NODE_POLICIES])
+        role = _role(aws, f"{prefix}-system-nodes", "ec2", [each.name for each in NODE_POLICIES])
         eks.create_nodegroup(
             clusterName=name, nodegroupName="system", subnets=private, nodeRole=role
         )

@@ -71,7 +71,7 @@ class _Eks(EKSResponse):  # type: ignore[misc]
 
     def create_access_entry(self) -> Any:
         self._entries()
-        entry = {"type": "STANDARD", "kubernetesGroups": []} | self._sent()
+        entry: Json = {"type": "STANDARD", "kubernetesGroups": []} | self._sent()
         self._require_principal(entry["principalArn"], "The specified principalArn is invalid")
         if groups := _NODE_GROUPS.get(entry["type"]):
             entry |= {"kubernetesGroups": groups, "username": "system:node:{{EC2PrivateDNSName}}"}
