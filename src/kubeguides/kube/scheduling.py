@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from kubeguides.kube.objects import Node, NodeTerm, Pod, PodSpec, Taint, Toleration, condition
 from kubeguides.kube.quantity import Amounts, amounts
-from kubeguides.kube.resources import add, pod_requests
+from kubeguides.kube.resources import pod_requests
 from kubeguides.kube.selectors import satisfies
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -46,16 +46,20 @@ def free_room(nodes: Iterable[Node], pods: Iterable[Pod]) -> dict[str, Amounts]:
     """For each node name, its allocatable resources less the demand of the pods bound to it."""
     free = {node.name: amounts(node.status.allocatable or node.status.capacity) for node in nodes}
     for pod in pods:
-        if pod.spec.node_name in free and not pod.finished:
-            room = free[pod.spec.node_name]
-            add(room, {name: size for name, size in demand(pod).items() if name in room}, times=-1)
+        if (room := free.get(pod.spec.node_name)) and not pod.finished:
+            for name, size in demand(pod).items():
+                if name in room:
+                    room[name] -= size
     return free
 
 
 def how_many_fit(wanted: Amounts, room: Amounts) -> int:
     """How many pods with this demand fit. A node that reports no `pods` has the usual 110."""
-    room = {"pods": 110_000} | room
-    return max(0, min(room.get(name, 0) // n for name, n in (wanted | _ONE_POD).items() if n > 0))
+    fit = room.get("pods", 110_000) // 1000
+    for name, size in wanted.items():
+        if size > 0 and name != "pods":
+            fit = min(fit, room.get(name, 0) // size)
+    return max(fit, 0)
 
 
 def _is_ready(node: Node) -> bool:

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
+from botocore.exceptions import ClientError, HTTPClientError
 from botocore.exceptions import ConnectionError as NoConnection
+from botocore.parsers import ResponseParserError
 
-from kubeguides.aws import Aws, error_code, explained
+from kubeguides.aws import FAILURES, Aws, error_code, explained
 from kubeguides.topology.layers import ZONE_ID, layer_key
 
 _BATCH = 100
@@ -57,7 +58,7 @@ class TopologyApi:
             try:
                 answers.labels.update(self._pages(batch))
                 done += len(batch)
-            except (BotoCoreError, ClientError) as error:
+            except FAILURES as error:
                 if not is_bad_id(error):
                     lost = (each for part in (batch, *waiting) for each in part)
                     answers.unanswered |= dict.fromkeys(lost, error)
@@ -105,7 +106,7 @@ class TopologyApi:
             self.calls += 1
             try:
                 return client.describe_instance_topology(**request)
-            except (BotoCoreError, ClientError) as error:
+            except FAILURES as error:
                 if attempt >= _tries(error):
                     raise
                 wait = min(2.0 ** (attempt - 2), _LONGEST_WAIT) * random.uniform(1, 1.25)
@@ -115,7 +116,7 @@ class TopologyApi:
 def _tries(error: Exception) -> int:
     if is_throttled(error):
         return _TRIES_WHEN_THROTTLED
-    passing = isinstance(error, NoConnection | HTTPClientError) or (
+    passing = isinstance(error, NoConnection | HTTPClientError | ResponseParserError) or (
         isinstance(error, ClientError)
         and error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500
     )

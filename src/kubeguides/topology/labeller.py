@@ -141,7 +141,7 @@ class Labeller:
                 fix = "Run this again once it runs; it may start under other switches"
                 yield checks.NOT_RUNNING.warn(node.name, f"the instance is {state}", fix)
             elif kind in self._supported or path_of(node.labels) != ():
-                message = f"EC2 gave no topology for this running {kind}, so its labels are kept"
+                message = f"EC2 gave no topology for this running {kind}; any labels are kept"
                 fix = "Run this again in a minute; EC2 can lag behind a launch"
                 yield checks.NO_ANSWER.unknown(node.name, message, fix)
             else:
