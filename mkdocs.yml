@@ -19,6 +19,8 @@ nav:
           - guides/karpenter/index.md
           - On Fargate: guides/karpenter/fargate.md
           - From Cluster Autoscaler: guides/karpenter/cluster-autoscaler.md
+          - Private clusters: guides/karpenter/private-clusters.md
+          - Upgrading: guides/karpenter/upgrading.md
           - How it works: guides/karpenter/how-it-works.md
           - Troubleshooting: guides/karpenter/troubleshooting.md
       - Network topology:

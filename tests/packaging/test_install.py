@@ -4,7 +4,7 @@ import shutil
 import sys
 import sysconfig
 import venv
-from importlib.metadata import distribution
+from importlib.metadata import distribution, distributions
 from pathlib import Path
 
 import pytest
@@ -36,16 +36,17 @@ class Environment:
         pip = [sys.executable, "-m", "pip", "--python", self.prefix / "bin/python"]
         succeed(*pip, "install", "--no-compile", *arguments, cwd=self.work, timeout=900)
 
-    def borrow(self, requirement):
-        """Link in what a requirement depends on from our own environment, and nothing else."""
-        extras = ["", *requirement.extras]
-        for needed in map(Requirement, distribution(requirement.name).requires or []):
-            if not needed.marker or any(needed.marker.evaluate({"extra": x}) for x in extras):
+    def borrow(self, package, *extras):
+        """Link in what a package depends on from our own environment, and nothing else."""
+        for needed in map(Requirement, package.requires or []):
+            if not needed.marker or any(
+                needed.marker.evaluate({"extra": x}) for x in ("", *extras)
+            ):
                 found = distribution(needed.name)
                 for name in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
                     if not (self.packages / name).exists():
                         (self.packages / name).symlink_to(found.locate_file(name))
-                self.borrow(needed)
+                self.borrow(found, *needed.extras)
 
     def files(self):
         paths = [*self.prefix.rglob("*"), *self.work.rglob("*")]
@@ -68,7 +69,8 @@ def wheel(tmp_path_factory):
 
 def test_the_wheel_needs_only_its_declared_dependencies(wheel, tmp_path):
     environment = Environment(tmp_path)
-    environment.borrow(Requirement("kubeguides"))
+    package = next(distributions(path=[str(wheel)]))
+    environment.borrow(package)
     environment.install("--no-index", wheel)
     entry = find_entries("cpu")[0]
     assert entry.title in succeed(environment.command, "docs", entry.id, cwd=environment.work)
@@ -78,7 +80,7 @@ def test_the_wheel_needs_only_its_declared_dependencies(wheel, tmp_path):
     assert refused.returncode == 2
     assert "pip install" in refused.stderr
 
-    environment.borrow(Requirement("kubeguides[lab]"))
+    environment.borrow(package, "lab")
     environment.install("--no-index", f"{wheel}[lab]")
     environment.assert_runs_a_guide_and_writes_nothing()
 
@@ -99,5 +101,6 @@ def test_a_git_url_installs_into_an_empty_environment(tmp_path, program):
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Test"]):
         succeed(*git, *arguments)
     environment = Environment(tmp_path)
-    environment.install(f"kubeguides[lab] @ git+{repository.as_uri()}")
+    # The pip that comes with Python 3.11 refuses an address with no host.
+    environment.install(f"kubeguides[lab] @ git+file://localhost{repository}")
     environment.assert_runs_a_guide_and_writes_nothing()

@@ -156,8 +156,9 @@ def search(visit):
 
 def test_a_pasted_scheduler_event_leads_to_its_entry(search):
     event = (
-        "Warning  FailedScheduling  pod/virt-launcher-db-0-x7k2p  0/12 nodes are available: 1 node(s) "
-        "didn't match pod anti-affinity rules, 11 node(s) didn't match Pod's node affinity/selector."
+        "Warning  FailedScheduling  pod/virt-launcher-db-0-x7k2p  0/12 nodes are available: "
+        "1 node(s) didn't match pod anti-affinity rules, "
+        "11 node(s) didn't match Pod's node affinity/selector."
     )
     assert "cpu.no-target" in entries_found(search, event)
     assert entries_found(search, "my printer jams with thick paper") == []
