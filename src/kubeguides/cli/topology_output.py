@@ -112,8 +112,8 @@ def placement(chosen: Placement, output: Format) -> None:
         f"{plural(chosen.pods, 'pod')} on {plural(len(chosen.nodes), 'node')}. Switches: {counts}. "
         f"Room left under them: {plural(chosen.leftover, 'pod')}.",
         table(["RANK", "NODE", "SWITCHES"], rows),
-        "# For the pod template's spec:\n" + to_yaml({"affinity": chosen.affinity}).rstrip(),
-        sep="\n\n",
+        "\n# For the pod template's spec:\n" + to_yaml({"affinity": chosen.affinity}).rstrip(),
+        sep="\n",
         flush=True,
     )
     notes(chosen.findings)

@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import gcd
 from typing import Any, NamedTuple
 
@@ -85,11 +85,7 @@ class _Group:
         else:
             own = self.switches[0].own
             offers = {self.price + cost: own + slots for cost, slots in self._below.best.items()}
-        kept, reached = {0: 0}, self.least - 1
-        for cost in sorted(offers):
-            if reached < self.most and offers[cost] > reached:
-                kept[cost] = reached = offers[cost]
-        return kept
+        return {0: 0} | {cost: offers[cost] for cost in self._floors(offers)}
 
     @cached_property
     def _below(self) -> "_Group":
@@ -135,24 +131,41 @@ class _Group:
         return half(first, 0), half(second, 1)
 
     def _merged(self) -> dict[int, int]:
-        first, second = (half._by_count() for half in self._halves)
+        """Pair the halves' costs one layer at a time, going on only with pairs that can win."""
+        pairs = [(a * self.price, b * self.price, floor) for a, b, floor in self._shares]
         offers: dict[int, int] = {}
-        known, most = offers.get, self.most
-        for left, right, floor in self._shares:
-            others = second[right]
-            sizes = [slots for _, slots in others]
-            for cost, slots in first[left]:
-                start, end = bisect_left(sizes, floor - slots), bisect_left(sizes, most - slots)
-                for extra_cost, extra in others[start : end + 1]:
-                    if known(cost + extra_cost, 0) < slots + extra:
-                        offers[cost + extra_cost] = slots + extra
+        for coarse, fine in pairwise(self.prices):
+            first, second = (half._rounded(coarse, fine) for half in self._halves)
+            offers, finer, last = {}, [], fine == 1
+            for left, right, floor in pairs:
+                others = list(second[right].items())
+                sizes = list(second[right].values())
+                for cost, slots in first[left].items():
+                    start = bisect_left(sizes, floor - slots)
+                    end = bisect_left(sizes, self.most - slots) + 1
+                    for other, extra in others[start:end]:
+                        if offers.get(cost + other, 0) < slots + extra:
+                            offers[cost + other] = slots + extra
+                        if not last:
+                            finer.append((cost, other, slots + extra))
+            floors = self._floors(offers)
+            pairs = [(a, b, floors[a + b]) for a, b, n in finer if n >= floors.get(a + b, n + 1)]
         return offers
 
-    def _by_count(self) -> dict[int, list[tuple[int, int]]]:
-        found = defaultdict(list)
-        for offer in self.best.items():
-            found[offer[0] // self.price].append(offer)
+    def _rounded(self, coarse: int, fine: int) -> dict[int, dict[int, int]]:
+        """`best` with its costs rounded down to one layer, and grouped by those of the one above."""
+        found: dict[int, dict[int, int]] = defaultdict(dict)
+        for cost, slots in self.best.items():
+            found[cost - cost % coarse][cost - cost % fine] = slots
         return found
+
+    def _floors(self, offers: Mapping[int, int]) -> dict[int, int]:
+        """For each undominated cost, the fewest slots with which it beats every lower cost."""
+        floors, floor = {}, self.least
+        for cost in sorted(offers):
+            if floor <= self.most and floor <= offers[cost]:
+                floors[cost], floor = floor, offers[cost] + 1
+        return floors
 
     def _splits(self, cost: int, limit: int) -> list[tuple[int, int]]:
         """Each way to share a cost between the halves: the slots lost, and the first's cost."""

@@ -74,7 +74,7 @@ def _figure(switches: list[_Switch], used: set[str], *, caption: str, alt: str) 
     leaves, margin = _leaves(switches), 56
     depth = leaves[0].layer
     order = [(node, gaps) for gaps, leaf in enumerate(leaves) for node in leaf.nodes]
-    step = (_WIDTH - margin) / (len(order) + _GAP * (len(leaves) - 1))
+    step = (_WIDTH - margin - 6) / (len(order) + _GAP * (len(leaves) - 1))
     x = {node: margin + step * (n + 0.5 + _GAP * gaps) for n, (node, gaps) in enumerate(order)}
 
     def centre(nodes: list[str]) -> float:
@@ -96,7 +96,7 @@ def _figure(switches: list[_Switch], used: set[str], *, caption: str, alt: str) 
     ]
     for each in switches:
         text = each.name[3:7] if used else f"{each.name[3:7]}: {each.free}"
-        shapes += draw(each.nodes, each.layer, text, 68)
+        shapes += draw(each.nodes, each.layer, text, 68 if each.layer == depth else 84)
     for node in x:
         shapes += draw([node], depth + 1, node.rpartition("-")[2], step - 5)
     return svg.figure(_WIDTH, _ROW * depth + _BOX + 2, shapes, caption=caption, alt=alt)
