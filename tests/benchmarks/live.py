@@ -1,7 +1,7 @@
 """From a live cluster
 
 The same objects in an embedded lab, which shares the machine with what is timed. The lab grows
-through the three sizes, and holds about 8 GB at the last.
+through the three sizes, and holds about 12 GB at the last.
 """
 
 import json

@@ -97,7 +97,8 @@ def test_quantities_are_read_as_the_server_reads_them(lab):
 
 
 def test_a_dump_in_any_of_kubectls_forms_equals_the_paged_live_list(lab, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster_module, "_PAGE_SIZE", 2)
+    monkeypatch.setattr(cluster_module, "_FIRST_PAGE", 2)
+    monkeypatch.setattr(cluster_module, "_PAGE_BYTES", 1)
     live = {each.name: each.labels for each in lab.cluster().list(Node)}
     assert live == {each.name: each.labels for each in Files(NODES).list(Node)}
     dump = tmp_path / "dump"
@@ -133,18 +134,14 @@ def test_a_patch_of_a_stale_version_is_a_conflict(lab):
         lab.cluster().patch(Node.KIND, "a", stale)
 
 
-SCALARS = (
-    (
-        "yes no on Off y N True TRUE tRUE yEs ~ null NULL 0755 0644 -010 0o17 0x1f 0b11 1_000 1e3 1E3"
-        " 1. .5 +1 -0 08 09.5 1.10 1:30 2020-01-01 2020-01-01T00:00:00Z inf nan 5e 1.2.3 500m 1Gi"
-        " 10.0.0.1 0.0 00 'yes' \"0755\" = - -- . _1 1e400"
-    )
-    .replace(" - ", " ")
-    .split()
-)
+SCALARS = """
+    yes no on Off y N True TRUE tRUE yEs ~ null NULL 0755 0644 -010 0o17 0x1f 0b11 1_000 1e3 1E3
+    1. .5 +1 -0 08 09.5 1.10 1:30 2020-01-01 2020-01-01T00:00:00Z inf nan 5e 1.2.3 500m 1Gi
+    10.0.0.1 0.0 00 'yes' "0755" = -- . _1 1e400 123e4567
+"""
 BODIES = [
-    *(f"v: {scalar}" for scalar in SCALARS),
-    *(f"v:\n- {scalar} # note" for scalar in SCALARS[:16]),
+    *(f"v: {scalar}" for scalar in SCALARS.split()),
+    *(f"v:\n- {scalar} # note" for scalar in SCALARS.split()[:16]),
     "v:\n  no",
     "v: [on, {a: 010}]",
     "v: {a: ,b: ~}",
@@ -167,7 +164,8 @@ BODIES = [
 
 def test_yaml_has_the_values_that_kubectl_reads(lab, tmp_path):
     path = tmp_path / "things.yaml"
-    head = "---\napiVersion: x.io/v1\nkind: Thing\nmetadata:\n  name: t{:03}\n  labels:\n    a: b\n"
+    head = "---\napiVersion: x.io/v1\nkind: Thing\n"
+    head += "metadata:\n  name: t{:03}\n  labels:\n    a: b\n"
     path.write_text("".join(f"{head.format(n)}{body}\n" for n, body in enumerate(BODIES)))
     done = run("kubectl", "label", "--local", "-f", path, "a=b", "-o", "json", lab=lab, check=True)
     path.with_suffix(".json").write_text(done.stdout)

@@ -32,8 +32,14 @@ def test_a_list_is_read_in_pages(cluster_of):
     cluster, requests = cluster_of(page("a", token="1"), page(token="2"), page("b"))
     assert [each.name for each in cluster.list(Node, selector="x in (y)")] == ["a", "b"]
     assert [each.query.pop("continue", None) for each in requests] == [None, "1", "2"]
-    assert [each.query for each in requests] == [{"limit": "500", "labelSelector": "x in (y)"}] * 3
+    assert [each.query["labelSelector"] for each in requests] == ["x in (y)"] * 3
     assert requests[0].headers["Authorization"] == f"Bearer {TOKEN}"
+
+
+def test_pages_hold_fewer_objects_the_larger_they_are(cluster_of):
+    cluster, requests = cluster_of(page("a", token="1"), page("b" * 10**6, token="2"), page())
+    names(cluster)
+    assert [each.query["limit"] for each in requests] == ["200", "2000", "5"]
 
 
 PASSING = {

@@ -4,9 +4,12 @@ import gzip
 import io
 import json
 import sys
+from unittest.mock import patch
 
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from kubeguides.errors import KubeguidesError
 from kubeguides.kube import Files, Kind, Namespace, Node, Pod, milli, paths, read_files
@@ -128,6 +131,9 @@ REFUSED = {
     "cut json": (JSON[:300], "line 13: the file is cut off"),
     "bad json": (JSON.replace('"kind": "Node"', '"kind" "Node"'), "line 6: JSON is malformed"),
     "cut yaml": (YAML[: YAML.index("kind: List")], "line 1: the list is cut off"),
+    "cut object": (DOCUMENTS[0][:70], "line 6: the last object has no name"),
+    "cut typed list": (YAML[: YAML.index("kind: List")] + "kind: Node", "the list is cut off"),
+    "joined yaml": (YAML + YAML, "line 29: a second object starts here; put --- before it"),
     "bad yaml": (YAML.replace("name: b", "name: b: c"), "line 22: not valid YAML"),
     "bad document": (DOCUMENTS[0] + "---\na: 'secret\n", "line 15: not valid YAML"),
     "template": ("kind: Node\nmetadata:\n  name: {{ .Values.name }}\n", "line 3: a key is not"),
@@ -168,6 +174,33 @@ def test_a_list_cut_anywhere_is_refused_or_complete(read, whole):
         except KubeguidesError:
             continue
         assert summary(files) == EXPECTED, whole[:size]
+
+
+@pytest.mark.parametrize("spelling", ["node", "Node ", "NODE."])
+def test_a_misspelt_kind_is_not_passed_over(read, spelling):
+    with pytest.raises(KubeguidesError, match=f"dump: no kind is spelled '{spelling}'"):
+        read({"dump": [NODES[0], NODES[1] | {"kind": spelling}]}).list(Node)
+
+
+def test_a_whole_number_may_have_a_point():
+    found = Files([pod(name="a") | {"spec": {"activeDeadlineSeconds": 60.0}}]).list(Pod)
+    assert found[0].spec.active_deadline_seconds == 60
+
+
+KEYS = st.sampled_from(["apiVersion", "kind", "metadata", "items", "name", "labels", "status"])
+LEAVES = st.sampled_from([None, True, 1, 1.5, "", "v1", "Node", "List", "NodeList", "Status"])
+VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner))
+
+
+@given(st.dictionaries(KEYS, VALUES, max_size=2), st.sampled_from([NODES[0], listed(NODES)]))
+def test_no_shape_of_data_gives_another_kind_of_error(changes, sound):
+    for dump in (json.dumps, yaml.safe_dump):
+        with patch("sys.stdin", io.TextIOWrapper(io.BytesIO(dump(sound | changes).encode()))):
+            try:
+                files = read_files("-")
+                assert len(files.list(Node)) == len(files.raw(Node.KIND, selector="!x"))
+            except KubeguidesError as error:
+                assert str(error).startswith("standard input")
 
 
 def test_a_missing_file_is_named():

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 V = TypeVar("V")
 
-_PAGE_SIZE = 500
+_FIRST_PAGE = 200
+_PAGE_BYTES = 5_000_000
 _RESTARTS = 2
 
 
@@ -32,6 +33,13 @@ class _PageMeta(Record, frozen=True, rename={"next": "continue"}):
 class _Page(Record, frozen=True):
     metadata: _PageMeta
     items: list[msgspec.Raw] | None
+
+    @property
+    def next_limit(self) -> int:
+        """How many objects of this size make a page: few round trips, and little memory."""
+        if not self.items:
+            return _FIRST_PAGE
+        return min(2000, 1 + _PAGE_BYTES * len(self.items) // sum(map(len, self.items)))
 
 
 class Cluster:
@@ -182,12 +190,12 @@ class Cluster:
     def _items(
         self, kind: Kind, namespace: str | None, selector: str | None
     ) -> Iterator[msgspec.Raw]:
-        def fetch(token: str | None) -> _Page:
-            query = {"limit": _PAGE_SIZE, "labelSelector": selector, "continue": token}
+        def fetch(token: str | None, limit: int) -> _Page:
+            query = {"limit": limit, "labelSelector": selector, "continue": token}
             return self._reply(_Page, "GET", self.path(kind, namespace), query=query)
 
         try:
-            page = fetch(None)
+            page = fetch(None, _FIRST_PAGE)
         except ApiError as error:
             if error.status == 404 and kind.group:
                 return
@@ -200,7 +208,7 @@ class Cluster:
                     "in between, which must pass on the query"
                 )
             seen.add(token)
-            following = _in_background(partial(fetch, token))
+            following = _in_background(partial(fetch, token, page.next_limit))
             yield from page.items or ()
             page = following()
         yield from page.items or ()

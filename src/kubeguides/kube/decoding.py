@@ -33,24 +33,26 @@ def decode(data: bytes | msgspec.Raw, record: type[T], *, origin: str) -> T:
 def convert(value: object, record: type[T], *, origin: str) -> T:
     """Make a record from plain data, such as part of an object that `Source.raw` gave."""
     try:
-        return msgspec.convert(_without_nulls(value), record)
+        return msgspec.convert(_as_the_server_reads(value), record)
     except msgspec.ValidationError as error:
         metadata = value.get("metadata") if isinstance(value, dict) else None
         if isinstance(metadata, dict) and metadata.get("name"):
             path = (str(metadata[key]) for key in ("namespace", "name") if metadata.get(key))
             origin = f"{origin}, {printable('/'.join(path))}"
-        raise KubeguidesError(
-            f'{origin}: {error}. Correct that field; text such as "true" or "1" needs quotes'
-        ) from error
+        hint = '; text such as "true" or "1" needs quotes' if "Expected `str" in str(error) else ""
+        raise KubeguidesError(f"{origin}: {error}. Correct that field{hint}") from error
 
 
-def _without_nulls(value: Any, key: str = "") -> Any:
+def _as_the_server_reads(value: Any, key: str = "") -> Any:
+    """The value with no nulls, and with `2.0` as `2`."""
     if isinstance(value, dict):
         if key in _TEXT_MAPS:  # The API server reads a label with no value as an empty one.
             return {name: "" if each is None else each for name, each in value.items()}
         return {
-            name: _without_nulls(each, name) for name, each in value.items() if each is not None
+            name: _as_the_server_reads(each, name)
+            for name, each in value.items()
+            if each is not None
         }
     if isinstance(value, list):
-        return [_without_nulls(each) for each in value if each is not None]
-    return value
+        return [_as_the_server_reads(each) for each in value if each is not None]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

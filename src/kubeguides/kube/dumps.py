@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -82,7 +82,7 @@ def entries(data: bytes, origin: str) -> list[Entry]:
         raise Unreadable(f"{_place(data, error)}: this is not UTF-8 or UTF-16 text") from None
 
 
-def _place(data: bytes, error: Exception) -> str:
+def _place(data: bytes, error: Exception | None = None) -> str:
     """The line that a decoder's error points at; the last one if it names no position."""
     at = re.search(r"(?:\(byte|position) (\d+)", str(error))
     line = data.count(b"\n", 0, int(at[1]) if at else len(data) - 1) + 1
@@ -97,14 +97,15 @@ def _json_fault(data: bytes, error: Exception) -> Unreadable:
     return fault(f"{_place(data, error)}: {cause}")
 
 
-def _json_documents(data: bytes) -> Iterable[tuple[str, _List | Raw]]:
-    documents: Iterable[_List | Raw]
+def _json_documents(data: bytes) -> Iterator[tuple[str, _List | Raw]]:
+    documents: Sequence[_List | Raw]
     try:
         # The usual dump is nothing but lists, and then this is the only pass over all of it.
         documents = msgspec.json.Decoder(_List).decode_lines(data)
     except msgspec.ValidationError:
         documents = msgspec.json.Decoder(Raw).decode_lines(data)
-    return ((f"document {number}", each) for number, each in enumerate(documents, 1))
+    for number, each in enumerate(documents, 1):
+        yield f"document {number}", each
 
 
 def _from_yaml(data: bytes, origin: str) -> list[Entry]:
@@ -113,11 +114,16 @@ def _from_yaml(data: bytes, origin: str) -> list[Entry]:
     if b"\0" in data:
         raise Unreadable("line 1: this is not text; unpack an archive first")
     try:
-        found = ((f"line {line}", Raw(each)) for line, each in documents(data.decode()))
-        return _gather(found, origin)
+        placed = ((f"line {line}", Raw(each)) for line, each in documents(data.decode()))
+        found = _gather(placed, origin)
     except YamlError as error:
         fault = Partial if re.match(rb"apiVersion: v1\s+items:", data) else Unreadable
         raise fault(str(error)) from None
+    # YAML that is cut off is often still YAML. kubectl puts a node's name after all its labels.
+    last = found[-1].fields if found else {}
+    if list(last)[-1:] == ["metadata"] and not _inside(last["metadata"], "name"):
+        raise Unreadable(f"{_place(data)}: the last object has no name, as if it were cut off")
+    return found
 
 
 def _gather(documents: Iterable[tuple[str, _List | Raw]], origin: str) -> list[Entry]:
@@ -137,7 +143,7 @@ def _open(document: _List | Raw, place: str, origin: str) -> Iterator[Entry]:
     if isinstance(document, _List):
         fields = {"apiVersion": document.api_version, "kind": document.kind}
         fields |= {"metadata": document.metadata, "items": _NULL}
-        if _text(document.kind).endswith("List") and not _inside(document.metadata, "name"):
+        if _text(document.kind).endswith("List") and not _is_named(document.metadata):
             yield from _open_list(fields, document.items, place, origin)
         else:
             fields["items"] = Raw(msgspec.json.encode(document.items))
@@ -157,7 +163,7 @@ def _open(document: _List | Raw, place: str, origin: str) -> Iterator[Entry]:
 def _open_object(fields: Fields, place: str, origin: str) -> Iterator[Entry]:
     kind, version = _text(fields.get("kind")), _text(fields.get("apiVersion"))
     # Only an object has a name, so this leaves alone one whose own field is called `items`.
-    if ("items" in fields or kind == "List") and not _inside(fields.get("metadata"), "name"):
+    if ("items" in fields or kind == "List") and not _is_named(fields.get("metadata")):
         if kind.endswith("List"):
             try:
                 items = msgspec.json.decode(
@@ -167,7 +173,7 @@ def _open_object(fields: Fields, place: str, origin: str) -> Iterator[Entry]:
                 raise Unreadable(f"{place}: the list's items are not objects") from None
             yield from _open_list(fields, items, place, origin)
             return
-        if version and "List".startswith(kind):
+        if version:
             raise Partial(f"{place}: the list is cut off: it lacks `kind: List`, which ends it")
     if not kind:
         raise Unrelated(f"{place}: this has no kind, so it is not a Kubernetes object")
@@ -199,6 +205,10 @@ def _open_list(
 def _text(field: Raw | None) -> str:
     value = field and msgspec.json.decode(field)
     return value if isinstance(value, str) else ""
+
+
+def _is_named(metadata: Raw | None) -> bool:
+    return bool(_inside(metadata, "name") or _inside(metadata, "generateName"))
 
 
 def _inside(field: Raw | None, key: str) -> object:

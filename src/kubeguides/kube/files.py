@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
+from unicodedata import normalize
 
 import msgspec
 
@@ -100,6 +101,11 @@ class Files:
         for broken in self._broken:
             if {kind.name, kind.plural} & (broken.mentions or set()):
                 raise self._error(broken.message, kind)
+        for name, found in self._entries.items():
+            if name != kind.name and _letters(name) == _letters(kind.name):
+                raise KubeguidesError(
+                    f"{found[0].origin}: no kind is spelled {name!r}. Write it as {kind.name}"
+                )
         return [
             each
             for each in self._entries.get(kind.name, ())
@@ -135,6 +141,10 @@ class Files:
         return KubeguidesError(
             f"{problem}. Make a dump with: kubectl get {resources}{scope} -o json > dump.json"
         )
+
+
+def _letters(kind: str) -> str:
+    return "".join(filter(str.isalnum, normalize("NFKC", kind).lower()))
 
 
 def _record(entry: Entry, record: type[V]) -> V:

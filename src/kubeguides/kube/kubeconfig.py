@@ -108,6 +108,9 @@ class Login:
                 self._use(partial(run_plugin, plugin, cluster, folder=folder, timeout=timeout))
         loader = KubeConfigLoader(merger.config, self.context, config_base_path=None)
         loader.load_and_set(self._settings)
+        if "auth-provider" not in self._user:
+            # No other token is refreshed by this hook, which doubles the cost of a request.
+            self._settings.refresh_api_key_hook = None
 
     def _use(self, plugin: Callable[[], Credential]) -> None:
         self._plugin, self._credential = plugin, plugin()

@@ -18,7 +18,7 @@ _SEPARATOR = re.compile(r"\n(?=---(?:\s|$))")
 _ITEMS = re.compile(r"items:\r?\n(?=- )")
 _UNINDENTED = re.compile(r"\n[^\s#]")
 _WORD = r"[yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF|[-+]?\.(?i:inf|nan)"
-_NUMBER = r"[-+]?0[0-9]+|[-+.0-9]*+(?:[eE]?_[\w.+-]*|[eE][-+]?[0-9]{3,})"
+_NUMBER = r"[-+]?0[0-9]+|[-+.0-9]*+[eE]?_[\w.+-]*|[-+.0-9]++[eE][-+]?[0-9]{3,}"
 _DISPUTED = rf"\s++(?:[\[{{][^\]}}]|(?:{_WORD}|{_NUMBER})(?=[ \t]*(?:[#\r\n]|$)))"
 """A value that the two may read differently, or a flow collection, which may hold one."""
 # Two patterns, since one that starts with a fixed character is searched several times faster.

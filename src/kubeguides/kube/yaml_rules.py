@@ -80,6 +80,9 @@ class _Reader:
             name = self._value(key, depth)
             if isinstance(name, dict | list):
                 raise Refused("a key is not text; render a template first", key.start_mark)
+            if depth == 1 and name in ("apiVersion", "kind") and name in mapping:
+                # kubectl would keep only the last of two files that were joined with cat.
+                raise Refused("a second object starts here; put --- before it", key.start_mark)
             value = self._value(next(self._events), depth)
             if name == "<<" and not getattr(key, "style", None):
                 for merged in reversed(value) if isinstance(value, list) else [value]:
