@@ -89,6 +89,17 @@ def test_a_token_file_and_impersonation(serve, config):
     assert headers.get_all("Impersonate-Group") == ["a", "b"]
 
 
+def test_an_expired_oidc_token_is_sent_as_it_is_and_never_refreshed(serve, config, fails):
+    server, issuer = serve(refusal(401, "Unauthorized")), serve(refusal(500))
+    expired = f"e30.{b64encode(json.dumps({'exp': 100}).encode()).decode()}.x"
+    stored = {"id-token": expired, "refresh-token": TOKEN, "idp-issuer-url": issuer.url}
+    kubeconfig(config, server.url, user={"auth-provider": {"name": "oidc", "config": stored}})
+    with fails("401: Unauthorized. Log in again"):
+        connect(kubeconfig=config).list(Node)
+    assert [each.headers["Authorization"] for each in server.requests] == [f"Bearer {expired}"]
+    assert issuer.requests == []
+
+
 def test_an_unknown_certificate_is_refused_before_the_token_is_sent(secure, config, fails):
     server, _ = secure()
     with fails("certificate verify failed.*Check the certificates"):

@@ -69,7 +69,8 @@ def entries(data: bytes, origin: str) -> list[Entry]:
         if not _JSON_START.match(data):
             return _from_yaml(data, origin)
         try:
-            return _gather(_json_documents(data), origin)
+            numbered: Iterable[tuple[int, _List | Raw]] = enumerate(_json_documents(data), 1)
+            return _gather(((f"document {n}", each) for n, each in numbered), origin)
         except msgspec.DecodeError as error:
             # Like kubectl, try it as YAML, whose flow style starts in the same way.
             if len(data) < _FLOW_YAML_BYTES:
@@ -97,15 +98,12 @@ def _json_fault(data: bytes, error: Exception) -> Unreadable:
     return fault(f"{_place(data, error)}: {cause}")
 
 
-def _json_documents(data: bytes) -> Iterator[tuple[str, _List | Raw]]:
-    documents: Sequence[_List | Raw]
+def _json_documents(data: bytes) -> Sequence[_List | Raw]:
     try:
         # The usual dump is nothing but lists, and then this is the only pass over all of it.
-        documents = msgspec.json.Decoder(_List).decode_lines(data)
+        return msgspec.json.Decoder(_List).decode_lines(data)
     except msgspec.ValidationError:
-        documents = msgspec.json.Decoder(Raw).decode_lines(data)
-    for number, each in enumerate(documents, 1):
-        yield f"document {number}", each
+        return msgspec.json.Decoder(Raw).decode_lines(data)
 
 
 def _from_yaml(data: bytes, origin: str) -> list[Entry]:

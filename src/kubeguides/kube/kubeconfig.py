@@ -102,15 +102,18 @@ class Login:
         self.compression = not cluster.get("disable-compression")
         if user := users.get(chosen.get("user")):
             self._user = user.value["user"] = user.value.get("user") or {}
+            if provider := self._user.pop("auth-provider", None):
+                # Refreshing is left to kubectl: it can spend a token that only the file records.
+                stored = provider.get("config") or {}
+                self._user["token"] = stored.get("id-token") or stored.get("access-token")
             plugin = self._user.pop("exec", None)
             if plugin and not self._user.get("token"):
                 folder = Path(user.path).absolute().parent
                 self._use(partial(run_plugin, plugin, cluster, folder=folder, timeout=timeout))
         loader = KubeConfigLoader(merger.config, self.context, config_base_path=None)
         loader.load_and_set(self._settings)
-        if "auth-provider" not in self._user:
-            # No other token is refreshed by this hook, which doubles the cost of a request.
-            self._settings.refresh_api_key_hook = None
+        # This hook has nothing left to refresh, and it doubles the cost of a request.
+        self._settings.refresh_api_key_hook = None
 
     def _use(self, plugin: Callable[[], Credential]) -> None:
         self._plugin, self._credential = plugin, plugin()

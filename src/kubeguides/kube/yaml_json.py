@@ -15,8 +15,7 @@ import msgspec
 import yaml_rs
 
 _SEPARATOR = re.compile(r"\n(?=---(?:\s|$))")
-_ITEMS = re.compile(r"items:\r?\n(?=- )")
-_UNINDENTED = re.compile(r"\n[^\s#]")
+_ITEMS = re.compile(r"items:\r?\n(?=( *)- )")
 _WORD = r"[yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF|[-+]?\.(?i:inf|nan)"
 _NUMBER = r"[-+]?0[0-9]+|[-+.0-9]*+[eE]?_[\w.+-]*|[-+.0-9]++[eE][-+]?[0-9]{3,}"
 _DISPUTED = rf"\s++(?:[\[{{][^\]}}]|(?:{_WORD}|{_NUMBER})(?=[ \t]*(?:[#\r\n]|$)))"
@@ -41,14 +40,15 @@ def documents(text: str) -> Iterator[tuple[int, bytes]]:
 
 
 def _list(text: str, start: int, end: int) -> bytes | None:
-    """A list as kubectl lays it out, read an item at a time to keep memory low; else None."""
+    """A list in block style, read an item at a time to keep memory low; else None."""
     key = _ITEMS.search(text, start, end)
     if not key or (key.start() and text[key.start() - 1] != "\n"):
         return None
     cuts = []
-    for line in _UNINDENTED.finditer(text, key.end() - 1, end):
+    item_or_key = re.compile(rf"\n(?:{key[1]}-(?=\s)|(?P<key>[^\s#]))")
+    for line in item_or_key.finditer(text, key.end() - 1, end):
         cuts.append(line.start() + 1)
-        if line[0] != "\n-":
+        if line["key"]:
             break
     else:
         cuts.append(end)
