@@ -13,6 +13,7 @@ from msgspec import Struct
 Json = dict[str, Any]
 Maybe = bool | None
 
+NO_POLICY = "no policy allows it"
 ANY = "…"
 """Ends a request's resource whose id is not known beforehand: `...:subnet/subnet-…`."""
 
@@ -99,6 +100,20 @@ def decide(
     return Decision("unknown", doubts[0]) if doubts else Decision("allowed")
 
 
+def best(decisions: Iterable[Decision]) -> Decision:
+    """The outcome when any one of the requests will do."""
+    return min(decisions, key=_gravity)
+
+
+def worst(decisions: Iterable[Decision]) -> Decision:
+    """The outcome when all of the requests are needed."""
+    return max(decisions, key=_gravity)
+
+
+def _gravity(decision: Decision) -> int:
+    return ("allowed", "unknown", "not allowed", "denied").index(decision.verdict)
+
+
 def names_action(statement: Json, action: str) -> bool:
     named = listed(statement.get("Action", statement.get("NotAction")))
     return any(like(each.lower(), action.lower()) for each in named) == ("Action" in statement)
@@ -130,7 +145,7 @@ def _near_miss(request: Request, policies: Sequence[Policy]) -> str:
         for tests in [_tests(each, request, policy)]
     ]
     if not misses:
-        return "no policy allows it"
+        return NO_POLICY
     name, parts = min(misses, key=lambda miss: ("the resource" in miss[1], len(miss[1])))
     return f"{name} names the action, but {parts[0]} does not match"
 
@@ -192,14 +207,19 @@ def _is_resource(named: str | list[str], keys: _Keys) -> Maybe:
             return True
         if not resource.endswith(ANY):
             return False
-        # Some id could match if the known start of the resource matches a start of the pattern.
-        head, _, tail = pattern.partition("/")
-        kind, _, start = resource.removesuffix(ANY).partition("/")
-        literal = re.split(r"[*?]", tail)[0]
-        possible = like(head, kind) and (literal.startswith(start) or start.startswith(literal))
-        return None if possible else False
+        return None if _could_match(pattern, resource.removesuffix(ANY)) else False
 
     return either(keys.compare(each, covers) for each in listed(named))
+
+
+def _could_match(pattern: str, start: str) -> bool:
+    """Whether the pattern matches some resource whose ARN starts like this."""
+    if "/" in start:
+        (wanted, _, pattern), (kind, _, start) = pattern.partition("/"), start.partition("/")
+        if not like(wanted, kind):
+            return False
+    literal = re.split(r"[*?]", pattern)[0]
+    return literal.startswith(start) or start.startswith(literal)
 
 
 def _arn_like(pattern: str, arn: str) -> bool:

@@ -1,6 +1,6 @@
 """The controller's IAM permissions in each release, and the policy documents that grant them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -253,18 +253,6 @@ def statement(
 
 def document(*statements: Json) -> Json:
     return {"Version": "2012-10-17", "Statement": list(statements)}
-
-
-def controller_policies(
-    wanted: Iterable[Permission], target: Target, *, node_roles: Sequence[str], queue: str
-) -> dict[str, Json]:
-    """A policy document for each group. One document for all would pass IAM's size limit."""
-    documents: dict[str, Json] = {}
-    for each in wanted:
-        documents.setdefault(each.group, document())["Statement"].append(
-            statement(each, target, node_roles=node_roles, queue=queue)
-        )
-    return documents
 
 
 def _compact(values: Sequence[str]) -> str | list[str]:

@@ -25,8 +25,6 @@ class NodePolicy(Struct, frozen=True):
     name: str
     purpose: str
     actions: tuple[str, ...]
-    accepted: tuple[str, ...] = ()
-    """Other managed policies that are known to do."""
 
 
 WORKER_POLICY = NodePolicy(
@@ -36,7 +34,6 @@ REGISTRY_POLICY = NodePolicy(
     "AmazonEC2ContainerRegistryPullOnly",
     "Nodes pull the system images from ECR",
     ("ecr:GetAuthorizationToken", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"),
-    accepted=("AmazonEC2ContainerRegistryReadOnly",),
 )
 CNI_POLICY = NodePolicy(
     "AmazonEKS_CNI_Policy",

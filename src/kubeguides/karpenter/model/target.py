@@ -53,10 +53,7 @@ class Target(Struct, frozen=True):
 
     @property
     def queue_name(self) -> str:
-        return fitted(self.name, 80)
-
-    def policy_name(self, group: str) -> str:
-        return fitted(f"KarpenterController{group}Policy-{self.name}", 128)
+        return fitted(f"Karpenter-{self.name}", 80)
 
     def iam_arn(self, resource: str) -> str:
         """The ARN of `role/name`, `policy/name` or `oidc-provider/issuer`."""

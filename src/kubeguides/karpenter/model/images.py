@@ -1,0 +1,35 @@
+"""The public SSM parameters behind an EC2NodeClass's AMI alias."""
+
+LAST_KUBERNETES_WITH_AL2 = 32
+
+_EKS = "/aws/service/eks/optimized-ami/1.{minor}"
+_PARAMETERS = {
+    # By family: the parameter for `latest`, and the one for a pinned release.
+    "al2023": (
+        _EKS + "/amazon-linux-2023/x86_64/standard/recommended/image_id",
+        _EKS + "/amazon-linux-2023/x86_64/standard"
+        "/amazon-eks-node-al2023-x86_64-standard-1.{minor}-{release}/image_id",
+    ),
+    "al2": (
+        _EKS + "/amazon-linux-2/recommended/image_id",
+        _EKS + "/amazon-linux-2/amazon-eks-node-1.{minor}-{release}/image_id",
+    ),
+    "bottlerocket": (
+        "/aws/service/bottlerocket/aws-k8s-1.{minor}/x86_64/latest/image_id",
+        "/aws/service/bottlerocket/aws-k8s-1.{minor}/x86_64/{number}/image_id",
+    ),
+    "windows": (
+        "/aws/service/ami-windows-latest"
+        "/Windows_Server-{year}-English-Core-EKS_Optimized-1.{minor}/image_id",
+    )
+    * 2,
+}
+
+
+def parameter(alias: str, kubernetes_minor: int) -> str | None:
+    """The parameter of the alias's standard x86 image; None for a family that is not known."""
+    family, _, release = alias.partition("@")
+    templates = _PARAMETERS.get("windows" if family.startswith("windows") else family)
+    return templates and templates[release != "latest"].format(
+        minor=kubernetes_minor, release=release, number=release.removeprefix("v"), year=family[-4:]
+    )
