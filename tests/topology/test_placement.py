@@ -137,11 +137,23 @@ def test_the_affinity_keeps_the_templates_own_rules_and_can_pin_nodes():
     assert allowed(fleet, placed(fleet, manifest, pin=True)) == {"a"}
 
 
+def test_the_affinity_keeps_pods_on_the_nodes_that_the_selector_chose():
+    fleet = [node("a", "t/m/x", labels={"pool": "a"}), node("b", "t/m/x")]
+    result = place(read_tree(Files(fleet), selector="pool"), Workload.of_size(1, {GPU: 8}))
+    assert allowed(fleet, result) == {"a"}
+
+
+def test_a_resource_that_no_node_has_is_named():
+    result = placed([node("a", "t/m/x")], job(1, limits={"gpu": 8}))
+    assert result.left_out == {"has no gpu": 1}
+
+
 def test_a_preferred_affinity_excludes_no_node_and_has_a_term_for_each_layer():
     result = placed(MIXED, job(1), preferred=True)
     (terms,) = result.affinity["nodeAffinity"].values()
     keys = [term["preference"]["matchExpressions"][0]["key"] for term in terms]
     assert keys == [layer_key(1), layer_key(2), layer_key(3)]
+    assert [term["weight"] for term in terms] == [25, 50, 100]
     assert len(allowed(MIXED, result)) == len(MIXED)
 
 

@@ -179,7 +179,7 @@ def place(
 ) -> None:
     """Choose the nodes that put a job under the fewest switches. Changes nothing.
 
-    Prints the hosts in rank order and the node affinity to paste. Exit status 1 if it does not fit.
+    Prints the hosts in rank order and the affinity for the pod's spec. Exit status 1 if it does not fit.
 
     \b
     Examples:
@@ -194,7 +194,7 @@ def place(
     from kubeguides.kube import read_files
 
     if template and not (requests or tolerate):
-        workload = topology.Workload.read(read_files(template), count=pods)
+        workload = topology.Workload.read(read_files(template, resources="jobs"), count=pods)
     elif requests and pods and not template:
         workload = topology.Workload.of_size(pods, _amounts(requests), tolerate=_split(tolerate))
     else:

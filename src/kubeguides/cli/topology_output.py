@@ -13,6 +13,7 @@ from kubeguides.kube.source import Json
 from kubeguides.text import plural, printable, some, table, to_yaml
 from kubeguides.topology import Change, Placement, Switch, Tree
 from kubeguides.topology.exports import Metrics
+from kubeguides.topology.placement import left_out_text
 
 _ACCELERATORS = ("nvidia.com/gpu", "aws.amazon.com/neuron")
 _ROWS_OF_CHANGES = 12
@@ -112,10 +113,12 @@ def placement(chosen: Placement, output: Format) -> None:
         f"{plural(chosen.pods, 'pod')} on {plural(len(chosen.nodes), 'node')}. Switches: {counts}. "
         f"Room left under them: {plural(chosen.leftover, 'pod')}.",
         table(["RANK", "NODE", "SWITCHES"], rows),
-        "\n# For the pod template's spec:\n" + to_yaml({"affinity": chosen.affinity}).rstrip(),
+        "\n" + to_yaml({"affinity": chosen.affinity}).rstrip(),
         sep="\n",
         flush=True,
     )
+    if chosen.left_out:
+        note(printable(left_out_text(chosen.left_out)))
     notes(chosen.findings)
 
 

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from kubeguides.kube.objects import Requirement
+from kubeguides.kube.selectors import parse_selector
 from kubeguides.kube.source import Json
 from kubeguides.topology.layers import Path, layer_key
 from kubeguides.topology.tree import Tree
@@ -21,9 +23,11 @@ def node_affinity(
 ) -> Json:
     """The pod's `own` affinity, narrowed to the nodes that attach at these paths.
 
-    They must also have one of the given values for each of the `labels`.
+    They must also have one of the given values for each of the `labels`, and match the
+    selector that the tree was read with.
     """
     shared = [_one_of(key, values) for key, values in labels.items()]
+    shared += map(_expression, parse_selector(tree.selector or "").match_expressions)
     rules = dict(own.get("nodeAffinity") or {})
     if preferred:
         rules[_PREFERRED] = [*rules.get(_PREFERRED, []), *_weighted(paths, shared)]
@@ -55,11 +59,17 @@ def _alternatives(tree: Tree, paths: Sequence[Path]) -> Iterable[list[Json]]:
 
 
 def _weighted(paths: Sequence[Path], shared: list[Json]) -> Iterable[Json]:
-    """A term for each layer. They add up, so a pod that spills lands as near as it can."""
-    for layer in range(1, max(map(len, paths)) + 1):
+    """A term for each layer, the lowest heaviest, so that a pod that spills lands nearby."""
+    depth = max(map(len, paths))
+    for layer in range(1, depth + 1):
         names = (path[layer - 1] for path in paths if len(path) >= layer)
         expressions = [_one_of(layer_key(layer), names), *shared]
-        yield {"weight": 100, "preference": {"matchExpressions": expressions}}
+        weight = max(100 // 2 ** (depth - layer), 1)
+        yield {"weight": weight, "preference": {"matchExpressions": expressions}}
+
+
+def _expression(each: Requirement) -> Json:
+    return {"key": each.key, "operator": each.operator, "values": list(each.values)}
 
 
 def _one_of(key: str, values: Iterable[str]) -> Json:

@@ -147,7 +147,8 @@ def _pools(
             else:
                 room = tree.room[name]
                 short = next((r for r, n in wanted.items() if room.get(r, 0) < n > 0), "pods")
-                left_out[f"has too little free {short}"] += 1
+                lack = "too little free" if short in room else "no"
+                left_out[f"has {lack} {short}"] += 1
     return pools, dict((+left_out).most_common())
 
 
@@ -165,13 +166,17 @@ def _fill(slots: Mapping[str, int], pods: int) -> dict[str, int]:
     return taken
 
 
+def left_out_text(left_out: Mapping[str, int]) -> str:
+    return f"Nodes left out: {some(f'{why} ({count})' for why, count in left_out.items())}"
+
+
 def _no_fit(pods: int, totals: Iterable[int], left_out: Mapping[str, int]) -> Finding:
     *others, most = sorted(totals) or [0]
     message = f"only {most} of {plural(pods, 'pod')} would fit"
     if others:
         message += f" in one zone and instance type ({most + sum(others)} across them)"
     if left_out:
-        message += f". Nodes left out: {some(f'{why} ({n})' for why, n in left_out.items())}"
+        message += f". {left_out_text(left_out)}"
     fix = "Free or launch nodes, or ask for fewer pods"
     if most + sum(others) >= pods:
         fix += "; --any-zone and --any-type let the job mix"

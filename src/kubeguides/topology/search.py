@@ -60,6 +60,15 @@ def _switches(slots: Mapping[Path, int], layer: int) -> list[_Switch]:
     return sorted(found, key=lambda each: each.shape, reverse=True)
 
 
+def _middle(switches: Sequence[_Switch]) -> int:
+    """Where to halve: beside any run of equal switches, since such a run has only one order."""
+    half = len(switches) // 2
+    if switches[0].shape == switches[-1].shape or switches[half - 1].shape != switches[half].shape:
+        return half
+    run = [n for n, each in enumerate(switches) if each.shape == switches[half].shape]
+    return min(run[0], run[-1] + 1, key=lambda edge: abs(2 * edge - len(switches)))
+
+
 class _Group:
     """Sibling switches that, if they are used at all, are asked for `least` to `most` slots."""
 
@@ -68,7 +77,7 @@ class _Group:
         self.sums = [0, *accumulate(each.slots for each in switches)]
         """The greedy answer: the most that 0, 1, 2... of these switches can hold."""
         self.least, self.most = max(least, 1), min(most, self.sums[-1])
-        self.middle = len(switches) // 2
+        self.middle = _middle(switches)
         self.alike = switches[0].shape == switches[-1].shape
         self.leaves = not any(each.children for each in switches)
         self._known: dict[int, tuple[int, int]] = {}
@@ -153,7 +162,7 @@ class _Group:
         return offers
 
     def _rounded(self, coarse: int, fine: int) -> dict[int, dict[int, int]]:
-        """`best` with its costs rounded down to one layer, and grouped by those of the one above."""
+        """`best` with its costs rounded down to one layer, grouped by those of the one above."""
         found: dict[int, dict[int, int]] = defaultdict(dict)
         for cost, slots in self.best.items():
             found[cost - cost % coarse][cost - cost % fine] = slots

@@ -38,9 +38,11 @@ class Switch:
 class Tree:
     """Nodes arranged by their layer labels, with the pods that run on them."""
 
-    def __init__(self, nodes: Iterable[Node], pods: Sequence[Pod] | None = ()) -> None:
-        """`pods` is None when they could not be seen."""
-        self.pods = pods
+    def __init__(
+        self, nodes: Iterable[Node], pods: Sequence[Pod] | None = (), *, selector: str | None = None
+    ) -> None:
+        """`pods` is None when they could not be seen; `selector` is what chose the nodes."""
+        self.pods, self.selector = pods, selector
         self.attached: dict[Path, list[Node]] = {}
         """The labelled nodes, by their path."""
         self.unlabelled: list[str] = []
@@ -144,5 +146,5 @@ def read_tree(source: Source, *, selector: str | None = None, with_pods: bool = 
     """The tree of a cluster or dump. Pods of every namespace count against a node's room."""
     nodes = nodes_of(source, selector)
     if not with_pods:
-        return Tree(nodes)
-    return Tree(nodes, source.list(Pod) if source.has(Pod.KIND) else None)
+        return Tree(nodes, selector=selector)
+    return Tree(nodes, source.list(Pod) if source.has(Pod.KIND) else None, selector=selector)
