@@ -91,6 +91,7 @@ plugins:
             show_root_toc_entry: false
             show_signature_annotations: true
             show_source: false
+            signature_crossrefs: true
             line_length: 96
 
 markdown_extensions:

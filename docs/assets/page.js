@@ -1,4 +1,4 @@
-// Fold long code and output, and let the keyboard reach whatever scrolls.
+// Fold long code and output, link findings to their entries, and let the keyboard reach whatever scrolls.
 
 (() => {
   const MOST_LINES = { code: 45, output: 30 };
@@ -15,6 +15,14 @@
     };
     button.onclick();
     block.append(button);
+  }
+
+  for (const line of document.querySelectorAll(".kg-output code > span[id]")) {
+    const [found, guide, anchor] = line.textContent.match(/(?<=see: kubeguides docs )([\w-]+)\.([\w-]+)/) ?? [];
+    if (!found) continue;
+    const href = new URL(`../guides/${guide}/troubleshooting/#${anchor}`, document.currentScript.src);
+    const [before, after] = line.textContent.split(found);
+    line.replaceChildren(before, Object.assign(document.createElement("a"), { href, textContent: found }), after);
   }
 
   const scrollers = new ResizeObserver((entries) => {

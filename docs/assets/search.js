@@ -12,6 +12,10 @@
     return new Set(words.slice(1).map((word, index) => `${words[index]} ${word}`));
   }
 
+  function codesIn(text) {
+    return [...new Set(text.match(/\b(?:[A-Z][a-z]+){2,}\b/g))];
+  }
+
   async function loadEntries() {
     const { docs } = await (await fetch(new URL("search/search_index.json", SITE))).json();
     const parse = (html) => new DOMParser().parseFromString(html, "text/html").body;
@@ -21,7 +25,7 @@
       const body = parse(text);
       const name = parse(title).textContent;
       const quoted = [name, ...[...body.querySelectorAll("code")].map((code) => code.textContent)];
-      const quotes = quoted.map((quote) => ({ quote, pairs: pairsIn(quote) }));
+      const quotes = quoted.map((quote) => ({ quote, pairs: pairsIn(quote), codes: codesIn(quote) }));
       return { location, name, id: `${guide}.${anchor}`, quotes, pairs: pairsIn(`${name} ${body.textContent}`) };
     });
   }
@@ -30,17 +34,23 @@
     const named = entries.filter(({ id }) => query.split(/\s+/).includes(id));
     if (named.length) return named;
     const asked = [...pairsIn(query)];
-    const rarity = new Map(asked.map((pair) => [pair, 1 / Math.sqrt(entries.filter(({ pairs }) => pairs.has(pair)).length)]));
-    const shared = (pairs) => asked.filter((pair) => pairs.has(pair));
-    const weight = (pairs) => shared(pairs).reduce((sum, pair) => sum + rarity.get(pair), 0);
-    // A quoted message counts for more than prose, and the more so the more of it was pasted.
-    const fit = ({ pairs }) => weight(pairs) * (1 + shared(pairs).length / (pairs.size || 1));
-    const enough = ({ pairs }) => shared(pairs).length >= Math.max(1, Math.min(3, asked.length, pairs.size));
+    const codes = codesIn(query);
+    const rarity = (holds) => 1 / Math.sqrt(entries.filter(holds).length);
+    const weights = new Map(asked.map((pair) => [pair, rarity(({ pairs }) => pairs.has(pair))]));
+    const shared = ({ pairs }) => asked.filter((pair) => pairs.has(pair));
+    const weight = (text) => shared(text).reduce((sum, pair) => sum + weights.get(pair), 0);
+    const enough = (quote) => shared(quote).length >= Math.max(1, Math.min(3, asked.length, quote.pairs.size));
+    // A quote fits better the more of it was pasted. With another error code, it is another message.
+    const fit = (quote) =>
+      weight(quote) * (1 + shared(quote).length / (quote.pairs.size || 1)) * (quote.codes.every((code) => codes.includes(code)) ? 1 : 0.3);
+    const quotesCode = (code) => ({ quotes }) => quotes.some((quote) => quote.codes.includes(code));
+    const codeWeight = (entry) =>
+      codes.filter((code) => quotesCode(code)(entry)).reduce((sum, code) => sum + rarity(quotesCode(code)), 0);
     const ranked = entries
       .filter(({ quotes }) => quotes.some(enough))
       .map((entry) => {
         const best = entry.quotes.reduce((a, b) => (fit(b) > fit(a) ? b : a));
-        return { ...entry, quote: best.quote, score: fit(best) + weight(entry.pairs) / 2 };
+        return { ...entry, quote: best.quote, score: fit(best) + weight(entry) / 2 + 4 * codeWeight(entry) };
       })
       .sort((a, b) => b.score - a.score);
     return ranked.filter(({ score }) => score > ranked[0].score / 2).slice(0, MOST_MATCHES);

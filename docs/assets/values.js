@@ -9,6 +9,8 @@
     namespace: [/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, "has up to 63 lower-case letters, digits and inner hyphens"],
   };
   const NOT_TEXT_IN_YAML = /^(y|n|yes|no|on|off|true|false|null|[\d_]+(e-?\d+)?|0x[\da-f_]+|0[ob][\d_]+|\d{4}-\d\d?-\d\d?)$/i;
+  const OTHER_PARTITION = /^\s*(cn|eusc|\w+-gov|\w+-iso\w?)-/;
+  const PARTITION_NOTE = "This region is in another AWS partition. Change arn:aws: and any host names in what you copy.";
   const NOTE = "Code on this page follows them. Output stays as recorded. They never leave this browser.";
 
   function problemWith(name, value) {
@@ -56,7 +58,7 @@
   }
 
   function addForm(form) {
-    const blocks = [...document.querySelectorAll("article pre > code")].filter((code) => !code.closest(".kg-output"));
+    const blocks = [...document.querySelectorAll("article pre > code, .kg-step > .kg-bar code")].filter((code) => !code.closest(".kg-output"));
     const status = element("span", { role: "status" });
     const fields = Object.entries(JSON.parse(form.dataset.values)).map(([name, sample]) => ({
       name,
@@ -78,7 +80,9 @@
         }
         return problem;
       });
-      status.textContent = problems.find(Boolean) ?? (fields.some(({ input }) => input.value) ? NOTE : "");
+      const typed = fields.filter(({ input }) => input.value);
+      const elsewhere = typed.some(({ name, input }) => name === "region" && OTHER_PARTITION.test(input.value));
+      status.textContent = problems.find(Boolean) ?? (elsewhere ? PARTITION_NOTE : typed.length ? NOTE : "");
     }
 
     const labels = fields.map(({ name, input }) => element("label", {}, name, input));

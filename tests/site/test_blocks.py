@@ -46,10 +46,10 @@ def test_code_and_output_stay_text_and_stay_apart(step, tab):
 @pytest.mark.parametrize(
     ("options", "bars"),
     [
-        ({"output": "x"}, ["step.sh", "Output"]),
+        ({"output": "x"}, ["step.sh", "Checked output"]),
         ({"writes": "the `a` node"}, ["step.sh\nWrites the a node", "Prints nothing"]),
         ({"code": "kubeguides lab stage x"}, ["step.sh\nLab only", "Prints nothing"]),
-        ({"output": "x", "exit_status": 2}, ["step.sh", "Output\nExits with status 2"]),
+        ({"output": "x", "exit_status": 2}, ["step.sh", "Checked output\nExits with status 2"]),
         ({"output": None}, ["step.sh", "No output has been recorded yet"]),
     ],
 )

@@ -174,6 +174,14 @@ def test_each_finding_that_the_guides_print_leads_to_its_entry(search):
     assert [(line, id) for line, id in set(printed) if id not in entries_found(search, line)] == []
 
 
+def test_a_finding_in_recorded_output_links_to_its_entry(visit):
+    page = visit("guides/cpu/")
+    link = page.locator(".kg-output code a").first
+    guide, anchor = link.inner_text().split(".")
+    link.click()
+    page.wait_for_url(f"**/guides/{guide}/troubleshooting/#{anchor}")
+
+
 def test_without_javascript_the_page_is_whole(visit):
     page = visit("guides/cpu/", java_script_enabled=False)
     shown = page.locator(f"{STEP_CODE} code").all_text_contents()
@@ -211,6 +219,9 @@ def test_your_values_change_the_code_and_nothing_else(visit, guide):
         page.locator(f".kg-values [name={name}]").fill(yours[name])
         assert page.locator(".kg-value--yours", has_text=yours[name]).count()
         expected = [re.sub(rf"\b{sample}\b", yours[name], text) for text in expected]
+        assert (
+            page.locator(".kg-step > .kg-bar code", has_text=re.compile(f"^{sample}$")).count() == 0
+        )
     page.reload()
     assert page.locator(f"{STEP_CODE} code").all_text_contents() == expected
     assert page.locator(".kg-output :is(.kg-value, .md-code__button)").count() == 0

@@ -75,7 +75,7 @@ def _output(step: Step) -> str:
         return div(".kg-output", bar(tag("not-run", "No output has been recorded yet")))
     lines = step.recorded.splitlines()
     heading = bar(
-        tag("checked", "Output" if lines else "Prints nothing"),
+        tag("checked", "Checked output" if lines else "Prints nothing"),
         tag("exit", f"Exits with status {step.exit_status}") if step.exit_status else "",
     )
     return div(
