@@ -115,3 +115,15 @@ def test_ssm_names_the_images_that_exist(aws):
 def test_a_cluster_can_be_in_any_partition(aws_in, region, partition):
     cluster = bare_cluster(aws_in(region), "x" * 100, fargate=True)
     assert cluster.arn.startswith(f"arn:{partition}:eks:{region}:")
+
+
+def test_only_an_enabled_rule_delivers_and_the_event_arrives_whole(aws):
+    sqs, events = aws.client("sqs"), aws.client("events")
+    url = sqs.create_queue(QueueName="q")["QueueUrl"]
+    for state in ("ENABLED", "DISABLED"):
+        events.put_rule(Name=state, State=state, EventPattern='{"source": ["aws.ec2"]}')
+        target = {"Id": "1", "Arn": "arn:aws:sqs:us-west-2:123456789012:q"}
+        events.put_targets(Rule=state, Targets=[target])
+    events.put_events(Entries=[{"Source": "aws.ec2", "DetailType": "x", "Detail": '{"a": 1}'}])
+    [message] = sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10)["Messages"]
+    assert json.loads(message["Body"])["detail"] == {"a": 1}

@@ -95,7 +95,7 @@ def permissions(setup: Setup, choices: Choices) -> Iterator[Item]:
         )
         return
     actions = list(dict.fromkeys(action for each in missing for action in each.actions))
-    what = some(actions) if len(actions) <= 5 else f"{len(actions)} actions, in an inline policy"
+    what = some(actions) if len(actions) <= 5 else f"the {len(actions)} actions that it lacks"
     yield calls.inline_policy(target, name, document, what)
     if setup.controller:
         yield Note("restart the controller afterwards: it does not retry every refused call")

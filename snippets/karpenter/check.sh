@@ -1,0 +1,1 @@
+kubeguides karpenter check --cluster demo

@@ -1,0 +1,4 @@
+from kubeguides.karpenter import check, discover
+
+for finding in check(discover("demo"), "node-pool"):
+    print(f"{finding.status}: {finding.subject}: {finding.message}")

@@ -1,0 +1,6 @@
+from kubeguides.karpenter import apply_plan, discover, make_plan
+
+setup = discover("demo")
+plan = make_plan(setup, "controller-role", "permissions")
+apply_plan(setup, plan)
+print(plan)

@@ -1,0 +1,1 @@
+kubeguides karpenter apply --cluster demo

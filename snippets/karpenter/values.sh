@@ -1,0 +1,2 @@
+kubeguides karpenter export --cluster demo --format helm-values > values.yaml
+cat values.yaml

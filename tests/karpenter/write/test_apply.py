@@ -1,0 +1,202 @@
+"""Making the changes: stopping and going on, waiting for IAM, aws-auth, and the command."""
+
+import json
+from datetime import timedelta
+
+import pytest
+import yaml
+from botocore.awsrequest import AWSResponse
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+from typer.testing import CliRunner
+
+from kubeguides.aws import Aws
+from kubeguides.cli import app, karpenter_write
+from kubeguides.errors import KubeguidesError
+from kubeguides.karpenter.discovery.objects import CONFIG_MAP
+from kubeguides.karpenter.model.roles import aws_auth_entry
+from kubeguides.karpenter.plan import apply_plan, carry_out
+from kubeguides.karpenter.plan.aws_auth import add_mapping, with_entry
+
+pytestmark = pytest.mark.xdist_group("karpenter-write")
+ENTRY = aws_auth_entry("arn:aws:iam::123456789012:role/KarpenterNodeRole-demo")
+ADMINS = """\
+  # The people on call.
+  - rolearn: arn:aws:iam::123456789012:role/admin
+    username: admin:{{SessionName}}
+    groups: [system:masters]
+"""
+
+
+def refuse(eks, service, operation, code, *, times=1000):
+    """Make AWS refuse a call, on clients of this test's own. Returns the list of refusals."""
+    eks.aws, refused = Aws(), []
+
+    def answer(**_):
+        if len(refused) < times:
+            refused.append(code)
+            return AWSResponse("", 400, {}, None), {"Error": {"Code": code, "Message": "No"}}
+
+    eks.aws.client(service).meta.events.register(f"before-call.{service}.{operation}", answer)
+    return refused
+
+
+def aws_auth(eks):
+    return (eks.kube.get(CONFIG_MAP, "aws-auth", namespace="kube-system") or {}).get("data")
+
+
+def write_aws_auth(eks, **data):
+    metadata = {"name": "aws-auth", "namespace": "kube-system"}
+    eks.kube.apply(CONFIG_MAP, {"metadata": metadata, "data": data})
+
+
+@pytest.fixture
+def command(lab):
+    def run(*arguments):
+        where = ["--cluster", "demo", "--kubeconfig", str(lab.kubeconfig)]
+        return CliRunner().invoke(app, ["karpenter", *arguments, *where], catch_exceptions=False)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("identity", "only"), [("pod-identity", []), ("irsa", ["controller-role"])]
+)
+def test_after_stopping_at_any_point_a_new_plan_holds_exactly_the_rest(eks, identity, only):
+    plan = eks.plan(*only, identity=identity)
+    rest = plan.changes
+    while rest:
+        # One rule shows as much as five.
+        step = 8 if rest[0].key == "rebalance" else 1
+        apply_plan(eks.setup(), replace(plan, changes=rest[:step]))
+        rest = rest[step:]
+        assert eks.plan(*only, identity=identity).changes == rest
+
+
+def test_a_refusal_says_how_far_it_got(eks):
+    refuse(eks, "iam", "CreateRole", "AccessDenied")
+    with pytest.raises(KubeguidesError, match=r"could not create role .*Grant.* 2 of \d+ changes"):
+        eks.apply()
+
+
+def test_a_denied_read_stops_the_plan_rather_than_make_a_second_role(eks):
+    refuse(eks, "iam", "GetRole", "AccessDenied")
+    with pytest.raises(KubeguidesError, match="iam:GetRole was denied"):
+        eks.plan()
+
+
+def test_a_new_role_is_waited_for_but_not_for_ever(eks, monkeypatch):
+    monkeypatch.setattr(carry_out, "PAUSE", timedelta(0))
+    refused = refuse(eks, "eks", "CreateAccessEntry", "InvalidParameterException", times=3)
+    eks.apply("node-role", "node-access")
+    assert (len(refused), eks.plan("node-access").changes) == (3, [])
+    monkeypatch.setattr(carry_out, "PATIENCE", timedelta(0))
+    refuse(eks, "eks", "CreatePodIdentityAssociation", "InvalidParameterException")
+    with pytest.raises(KubeguidesError, match=r"gave up .*InvalidParameterException"):
+        eks.apply("controller-role")
+
+
+def test_a_plan_is_not_applied_to_another_cluster(new_eks):
+    with pytest.raises(KubeguidesError, match="the plan is for"):
+        apply_plan(new_eks("other").setup(), new_eks().plan("spot-role"))
+
+
+def test_aws_auth_keeps_its_entries_comments_and_other_keys(new_eks):
+    eks = new_eks(mode="CONFIG_MAP")
+    write_aws_auth(eks, mapRoles=ADMINS, mapUsers="[]")
+    eks.apply("node-role", "node-access")
+    data = aws_auth(eks)
+    assert data["mapRoles"].startswith(ADMINS)
+    assert yaml.safe_load(data["mapRoles"]) == [*yaml.safe_load(ADMINS), ENTRY]
+    assert data["mapUsers"] == "[]"
+
+
+def test_an_entry_added_meanwhile_is_not_lost(eks, monkeypatch):
+    write_aws_auth(eks, mapRoles="")
+    read, edits = eks.kube.get, [ADMINS]
+
+    def read_then_lose_the_race(*arguments, **options):
+        found = read(*arguments, **options)
+        if edits:
+            write_aws_auth(eks, mapRoles=edits.pop())
+        return found
+
+    monkeypatch.setattr(eks.kube, "get", read_then_lose_the_race)
+    add_mapping(eks.kube, ENTRY)
+    assert yaml.safe_load(aws_auth(eks)["mapRoles"]) == [*yaml.safe_load(ADMINS), ENTRY]
+
+
+@given(
+    st.lists(st.dictionaries(st.sampled_from(["rolearn", "username"]), st.text("a0:#- \n'"))),
+    st.sampled_from([yaml.safe_dump, json.dumps, lambda v: yaml.safe_dump(v, explicit_end=True)]),
+)
+def test_any_spelling_of_map_roles_keeps_every_item(items, dump):
+    text = with_entry(dump(items), ENTRY)
+    assert yaml.safe_load(text) == [*items, ENTRY]
+    assert with_entry(text, ENTRY) == text
+
+
+@pytest.mark.parametrize("text", ["", "\n", "# none yet", "null", "~", "[]"])
+def test_an_empty_map_roles_gets_the_item(text):
+    assert yaml.safe_load(with_entry(text, ENTRY)) == [ENTRY]
+
+
+@pytest.mark.parametrize("text", ["- a: [", "rolearn: x"])
+def test_map_roles_that_cannot_be_read_is_left_alone(text):
+    with pytest.raises(KubeguidesError, match="was left alone"):
+        with_entry(text, ENTRY)
+
+
+def test_another_clusters_context_is_neither_written_to_nor_believed(new_eks):
+    eks = new_eks(mode="CONFIG_MAP", served=False)
+    mapped = yaml.safe_dump([ENTRY])
+    write_aws_auth(eks, mapRoles=mapped)
+    eks.add_node_class(role="of-the-other-cluster")
+    plan = eks.apply()
+    assert plan.context is None
+    assert "is not the EKS cluster demo" in plan.notes[0]
+    assert ["must be in aws-auth" in each for each in plan.manual] == [True]
+    assert "of-the-other-cluster" not in repr(plan)
+    assert aws_auth(eks) == {"mapRoles": mapped}
+    assert eks.plan().changes == []
+
+
+def test_the_command_shows_its_plan_and_needs_a_yes(eks, command):
+    shown = command("apply")
+    head = "Cluster demo, account 123456789012, region us-west-2, context kubeguides-lab\n"
+    assert shown.stdout.startswith(head)
+    assert "+ create role KarpenterNodeRole-demo\n" in shown.stdout
+    assert "Nothing was changed" in shown.stderr
+    assert eks.tagged() == {}
+    made = json.loads(command("apply", "--yes", "-o", "json").stdout)
+    assert made["applied"]
+    assert len(made["changes"]) == shown.stdout.count("\n+ ")
+    again = command("apply", "-o", "json")
+    assert (again.exit_code, json.loads(again.stdout)["changes"]) == (0, [])
+
+
+def test_the_command_exits_1_when_something_is_left_to_do(eks, command):
+    eks.tag(eks.bare.security_group, "other")
+    result = command("apply", "--only", "security-groups", "--yes")
+    assert result.exit_code == 1
+    assert "to do: security group" in result.stdout
+    assert "tag already says 'other'" in result.stdout
+
+
+def test_a_plan_that_went_stale_at_the_prompt_is_not_applied(eks, command, monkeypatch):
+    def say_yes_late(question, yes):
+        eks.tag(eks.bare.security_group, "other")
+        return True
+
+    monkeypatch.setattr(karpenter_write, "confirmed", say_yes_late)
+    with pytest.raises(KubeguidesError, match="changed meanwhile"):
+        command("apply", "--only", "security-groups")
+    assert eks.tagged() == {eks.bare.security_group: "other"}
+
+
+def test_export_keeps_its_notes_off_standard_output(eks, command):
+    result = command("export", "--format", "cloudformation")
+    assert "NodeRole" in yaml.safe_load(result.stdout)["Resources"]
+    assert "note: cloudformation cannot tag" in result.stderr
+    assert eks.tagged() == {}
