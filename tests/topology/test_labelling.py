@@ -9,7 +9,8 @@ import urllib3
 from botocore.exceptions import ClientError
 
 from kubeguides.aws import Aws
-from kubeguides.errors import KubeguidesError
+from kubeguides.cli import topology as command
+from kubeguides.errors import ApiError, KubeguidesError
 from kubeguides.kube import Files, Kind, Node, Pod
 from kubeguides.lab.nodes import add_nodes
 from kubeguides.topology import Labeller, Workload, ec2, place, read_tree
@@ -95,12 +96,18 @@ def test_a_thousand_nodes_take_ten_calls_a_second_apart(thousand, server, waits)
     assert seen == [(done, 1000) for done in range(0, 1000, 100)]
 
 
-def test_under_throttling_and_paging_every_node_still_ends_up_right(thousand, server):
+def test_under_throttling_and_paging_every_node_still_ends_up_right(thousand, server, monkeypatch):
     nodes = thousand[:250]
     calm = plan_for(nodes, region="us-east-2")
-    server(bucket=1, refill=2.5, page_by_ids=60)
+    server(bucket=1, refill=0, page_by_ids=60)
+
+    def sleep(seconds):
+        if seconds > 0.4:  # Only a real back-off refills the bucket.
+            server(bucket=1)
+
+    monkeypatch.setattr(ec2, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: 0))
     assert plan_for(nodes, region="us-east-2").changes == calm.changes
-    assert server()["throttled"] > 0
+    assert server()["throttled"] >= 4
     assert len({change.labels[layer_key(3)] for change in calm.changes}) == 63
 
 
@@ -228,6 +235,33 @@ def test_a_node_that_was_replaced_meanwhile_is_not_patched_and_the_rest_are(lab)
     after = {each.subject: each.id for each in plan.apply(cluster)}
     assert after == {name(replaced): "topology.patch-failed", name(kept): "topology.labelled"}
     assert layer_key(1) not in cluster.get(Node.KIND, name(replaced))["metadata"]["labels"]
+
+
+def test_a_refused_patch_is_not_tried_on_every_node(thousand):
+    tried = []
+
+    def patch(kind, node, changes):
+        tried.append(node)
+        raise ApiError('cannot patch resource "nodes"', status=403)
+
+    findings = plan_for(thousand[:50], region="us-east-2").apply(SimpleNamespace(patch=patch))
+    assert [each.id for each in findings] == ["topology.patch-failed"] * 50
+    assert len(tried) <= 8
+
+
+def test_a_long_lived_labeller_outlasts_an_outage(lab, server, waits, monkeypatch):
+    weather = ["InternalError", ""]
+
+    def pause(seconds):
+        if not weather:
+            raise SystemExit(0)
+        server(error=weather.pop(0))
+
+    monkeypatch.setattr(command, "time", SimpleNamespace(sleep=pause))
+    one = ["-l", "kubernetes.io/hostname=gpu-01"]
+    result = topology("label", "--kubeconfig", lab.kubeconfig, *one, "--yes", "--every", 60)
+    assert result.stdout.count("1 node in 1 topology call: 1 ok") == 2
+    assert result.stderr.count("error: could not ask EC2") == 1
 
 
 @pytest.mark.parametrize("option", ["preferred", "pin"])

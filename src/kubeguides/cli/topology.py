@@ -179,7 +179,7 @@ def place(
 ) -> None:
     """Choose the nodes that put a job under the fewest switches. Changes nothing.
 
-    Prints the hosts in rank order and the affinity for the pod's spec. Exit status 1 if it does not fit.
+    Prints the hosts in rank order, and an affinity to paste. Exit status 1 if it does not fit.
 
     \b
     Examples:

@@ -103,6 +103,9 @@ def placement(chosen: Placement, output: Format) -> None:
     if not chosen.fits:
         print(*finding_lines(chosen.findings), sep="\n")
         return
+    notes(chosen.findings)
+    if chosen.left_out:
+        note(printable(left_out_text(chosen.left_out)))
     counts = ", ".join(f"{n} at layer {k}" for k, n in enumerate(chosen.domains_per_layer, 1))
     rank, rows = 0, []
     for name, pods in chosen.nodes.items():
@@ -115,11 +118,7 @@ def placement(chosen: Placement, output: Format) -> None:
         table(["RANK", "NODE", "SWITCHES"], rows),
         "\n" + to_yaml({"affinity": chosen.affinity}).rstrip(),
         sep="\n",
-        flush=True,
     )
-    if chosen.left_out:
-        note(printable(left_out_text(chosen.left_out)))
-    notes(chosen.findings)
 
 
 def manifests(objects: list[Json], output: Format) -> None:
