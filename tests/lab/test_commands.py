@@ -2,8 +2,11 @@
 
 import json
 import os
+import pty
 import shlex
+import signal
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -72,6 +75,35 @@ def test_exec_gives_the_commands_output_and_status():
         "lab", "exec", "--", "sh", "-c", "cat; kubectl get ns default -o name; exit 7", input="in\n"
     )
     assert (done.returncode, done.stdout, done.stderr) == (7, "in\nnamespace/default\n", "")
+
+
+def test_a_shell_in_a_terminal_skips_start_up_files_and_keeps_ctrl_c(labs, tmp_path):
+    (tmp_path / ".bashrc").write_text(f"export KUBECONFIG={tmp_path}/production\n")
+    script = 'echo "$KUBECONFIG"; read -r line; kubectl get ns default -o name'
+    keyboard, terminal = pty.openpty()
+    with subprocess.Popen(
+        [*KUBEGUIDES, "lab", "exec", "--scenario", "empty", "--", "bash", "-ic", script],
+        stdin=terminal,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        env=os.environ | {"HOME": str(tmp_path)},
+        start_new_session=True,
+    ) as shell:
+        kubeconfig = shell.stdout.readline()
+        shell.send_signal(signal.SIGINT)
+        os.write(keyboard, b"go on\n")
+        assert shell.stdout.read() == "namespace/default\n"
+    os.close(keyboard)
+    os.close(terminal)
+    assert kubeconfig.startswith(str(labs))
+    assert shell.returncode == 0
+
+
+def test_with_no_lab_the_eval_of_env_fails(labs):
+    done = run("bash", "-c", f'eval "$({shlex.join(KUBEGUIDES)} lab env)" && echo went on')
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "no lab is up" in done.stderr
 
 
 def test_a_run_sends_nothing_to_the_users_cluster_account_or_proxy(labs, tmp_path):

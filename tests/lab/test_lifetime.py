@@ -101,3 +101,15 @@ def test_sigkill_of_a_kept_labs_supervisor_ends_its_processes_and_down_clears_up
     wait_for("the lab to end", lambda: not processes_in(labs))
     assert kubeguides("lab", "down").stdout == "No lab is up.\n"
     assert_nothing_left(labs)
+
+
+def test_a_kept_lab_that_died_is_reported_only_to_commands_about_it(labs):
+    assert kubeguides("lab", "up", "--scenario", "empty").returncode == 0
+    lab = find_lab()
+    os.kill(pid_of("etcd", labs), signal.SIGKILL)
+    wait_for("the lab to end", lambda: not lab.alive)
+    assert kubeguides("lab", "status", "other").stdout.startswith("Lab other is not up.")
+    down = kubeguides("lab", "down")
+    assert down.returncode == 0
+    assert f"lab {lab.name} has stopped: etcd ended by signal 9" in down.stdout
+    assert_nothing_left(labs)

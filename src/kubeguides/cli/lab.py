@@ -1,9 +1,11 @@
 """`kubeguides lab`."""
 
 import os
+import signal
 import sys
 from enum import StrEnum
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -17,6 +19,12 @@ if TYPE_CHECKING:
 
 app = group("lab", "A throwaway local cluster and AWS account.")
 _LAB_MODULES = ("flask", "flask_cors", "moto", "platformdirs", "rattler", "trustme")
+# A shell's start-up files often set KUBECONFIG or AWS_PROFILE, which would lead out of the lab.
+_NO_START_UP_FILES = {
+    "bash": ["--noprofile", "--norc"],
+    "zsh": ["--no-rcs"],
+    "fish": ["--no-config"],
+}
 
 
 class BackendName(StrEnum):
@@ -79,6 +87,10 @@ def _running(name: str | None) -> "Lab":
     return lab
 
 
+def _not_up(name: str | None) -> str:
+    return f"Lab {name} is not up." if name else "No lab is up."
+
+
 @app.command()
 def up(scenario: ScenarioName = "basic", backend: Backend = None, crds: Crds = None) -> None:
     """Start a lab that stays up until `lab down`.
@@ -102,7 +114,12 @@ def env(name: LabName = None) -> None:
     Example:
       eval "$(kubeguides lab env)"
     """
-    print(_running(name).shell_script())
+    try:
+        print(_running(name).shell_script())
+    except KubeguidesError:
+        # Otherwise `eval` succeeds, and the commands after it reach the user's own cluster.
+        print("false")
+        raise
 
 
 @app.command()
@@ -120,7 +137,7 @@ def status(name: LabName = None) -> None:
     if len(labs) < 2:
         labs = [lab] if (lab := find_lab(name)) else []
     if not labs:
-        print("No lab is up. Start one with `kubeguides lab up`.")
+        print(f"{_not_up(name)} Start one with `kubeguides lab up`.")
         raise typer.Exit(1)
     rows = [
         (lab.name, state.settings.backend, lab.cluster().server, state.aws_endpoint, lab.folder)
@@ -135,7 +152,12 @@ def stage(
     name: Annotated[str, typer.Argument(help="A stage of this lab's scenario.")],
     words: Annotated[list[str] | None, typer.Argument(help="What the stage takes.")] = None,
 ) -> None:
-    """Bring about a situation that a guide needs. It refuses to run outside a lab."""
+    """Bring about a situation that a guide needs. It refuses to run outside a lab.
+
+    \b
+    Example:
+      kubeguides lab stage add-old-node
+    """
     from kubeguides.lab import current_lab, scenario
 
     lab = current_lab()
@@ -154,14 +176,19 @@ def down(
       kubeguides lab down
     """
     from kubeguides.lab import find_lab, kept_labs, sweep
+    from kubeguides.lab.handle import LabStopped
 
     sweep()
-    labs = kept_labs() if every else [lab] if (lab := find_lab(name)) else []
+    try:
+        labs = kept_labs() if every else [lab] if (lab := find_lab(name)) else []
+    except LabStopped as error:
+        print(f"Nothing is left to remove, as {error}.")
+        return
     for lab in labs:
         lab.stop()
         print(f"Lab {lab.name} is removed.")
     if not labs:
-        print(f"Lab {name} is not up." if name else "No lab is up.")
+        print(_not_up(name))
     elif any(str(lab.folder) == os.environ.get("KUBEGUIDES_LAB") for lab in labs):
         note("This shell still points at it. Open a new shell for your own cluster and account.")
 
@@ -175,6 +202,8 @@ def exec_(
 ) -> None:
     """Run one command in a new lab, and exit with its status.
 
+    bash, zsh and fish skip their start-up files, which could point them at your own cluster.
+
     \b
     Examples:
       kubeguides lab exec --scenario cpu -- kubectl get nodes
@@ -182,12 +211,19 @@ def exec_(
     """
     from kubeguides.lab import start_lab
 
+    program, *arguments = command
+    options = _NO_START_UP_FILES.get(Path(program).name, [])
     with start_lab(prepared(backend, crds, scenario)) as lab:
+        if foreground := sys.stdin.isatty():
+            # The command gets Ctrl-C too, and decides whether that is the end.
+            signal.signal(signal.SIGINT, lambda number, frame: None)
+            if options and not arguments:
+                note(f"This shell points at lab {lab.name}, which is removed when you exit.")
         try:
-            code = lab.run(command, foreground=sys.stdin.isatty()) or 0
+            code = lab.run([program, *options, *arguments], foreground=foreground) or 0
         except OSError as error:
             raise KubeguidesError(
-                f"cannot run {command[0]!r}: {error.strerror}. Check the command's name and PATH"
+                f"cannot run {program!r}: {error.strerror}. Check the command's name and PATH"
             ) from error
         if code:
             lab.check()

@@ -64,9 +64,14 @@ def install(progress: Progress = lambda done, total: None) -> None:
         )
     cache = cache_folder("programs")
     with locked(cache / "lock"):
-        for package in PACKAGES:
-            if not all(map(installed, package.programs)):
-                _install(package, cache / "partial", progress)
+        missing = [each for each in PACKAGES if not all(map(installed, each.programs))]
+        for done, package in enumerate(missing):
+            _install(package, cache / "partial", _share(progress, done, len(missing)))
+
+
+def _share(progress: Progress, done: int, count: int) -> Progress:
+    """One package's part of the whole bar. Its download fills half; the rest is unpacking."""
+    return lambda got, size: progress(100 * done + (50 * got // size if size else 0), 100 * count)
 
 
 def _folder(package: Package) -> Path:

@@ -56,7 +56,7 @@ class Children:
                 last = f" after logging: {lines[-1][:300]}" if lines and status >= 0 else ""
                 raise Died(
                     f"{name} ended {how}{last}. Check free memory and disk (a lab needs 1 GB of "
-                    "each), then run the command again"
+                    "each), then start it again"
                 )
 
     def wait_for(self, what: str, probe: Callable[[], object]) -> None:

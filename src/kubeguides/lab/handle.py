@@ -20,6 +20,10 @@ REGION = "us-west-2"
 _ENTER = 'eval "$(kubeguides lab env)"'
 
 
+class LabStopped(KubeguidesError):
+    """A kept lab has ended by itself."""
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """What a lab is made of."""
 
@@ -143,16 +147,20 @@ def current_lab() -> Lab:
 
 
 def find_lab(name: str | None = None) -> Lab | None:
-    """The named lab, else this shell's, else the only kept one; None if there is none."""
-    for obituary in cache_folder("labs").glob("*.failed"):
-        reason = obituary.read_text()
-        obituary.unlink()
-        raise KubeguidesError(f"lab {obituary.stem} has stopped: {reason}")
+    """The named lab, else this shell's, else the only kept one; None if there is none.
+
+    Raises `LabStopped`, once, if the lab that is meant has ended by itself.
+    """
     wanted = name or Path(os.environ.get("KUBEGUIDES_LAB", "")).name
     found = next((lab for lab in _labs() if lab.name == wanted and lab.alive), None)
-    if found or name:
+    if found:
         return found
-    kept = kept_labs()
+    kept = [] if name else kept_labs()
+    for obituary in sorted(cache_folder("labs").glob("*.failed")):
+        if obituary.stem == wanted or not (name or kept):
+            reason = obituary.read_text()
+            obituary.unlink()
+            raise LabStopped(f"lab {obituary.stem} has stopped: {reason}")
     if len(kept) > 1:
         names = ", ".join(lab.name for lab in kept)
         raise KubeguidesError(f"several labs are up ({names}). Add the name of one to the command")

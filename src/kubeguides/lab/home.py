@@ -24,10 +24,11 @@ def cache_folder(name: str) -> Path:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[int]:
+    """Hold the lock, and yield its file descriptor."""
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+        yield file.fileno()
 
 
 def is_locked(path: Path) -> bool:

@@ -4,13 +4,18 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 
 from kubeguides.errors import KubeguidesError
 from kubeguides.kube import Cluster, Kind, Node, Pod, connect
 from kubeguides.lab import binaries, control_plane
+from kubeguides.lab.home import is_locked, locked
+from kubeguides.waiting import wait_for
 
 _CLUSTER_FILE = "kind-cluster"
+_CREATING = "kind-creating"
 _KUBEADM = {
     "kind": "ClusterConfiguration",
     "apiServer": {"extraArgs": control_plane.API_SERVER_FLAGS},
@@ -67,7 +72,10 @@ def create(folder: Path, adopted: str | None) -> Cluster:
         (folder / "kind.json").write_text(CONFIG)
         flags = [f"--image={node_image()}", f"--config={folder / 'kind.json'}"]
         advice = "Check that Docker can pull that image, or set KIND_NODE_IMAGE to one that it has"
-        _run("kind", "create", "cluster", *_target(folder, name), *flags, advice=advice)
+        command = ["kind", "create", "cluster", *_target(folder, name), *flags]
+        with locked(folder / _CREATING) as lock:
+            # kind and each docker that it starts inherit the lock, and hold it until they end.
+            _run(*command, advice=advice, inherited=[lock])
     config = yaml.safe_load(_run("kind", "get", "kubeconfig", f"--name={name}"))
     control_plane.write_kubeconfig(
         folder / "kubeconfig",
@@ -81,9 +89,16 @@ def create(folder: Path, adopted: str | None) -> Cluster:
 
 def delete(folder: Path) -> bool:
     """Delete the cluster of the lab in `folder`. False if it may still exist."""
+
+    def deleted_for_good() -> bool:
+        # After Ctrl-C, a `docker run` that is still under way makes its container later.
+        settled = not is_locked(folder / _CREATING)
+        _run("kind", "delete", "cluster", *_target(folder, name), timeout=60)
+        return settled
+
     try:
         name = (folder / _CLUSTER_FILE).read_text()
-        _run("kind", "delete", "cluster", *_target(folder, name), timeout=60)
+        wait_for("kind to stop", deleted_for_good, timeout=timedelta(seconds=15))
     except FileNotFoundError:
         pass
     except KubeguidesError:
@@ -115,10 +130,20 @@ def _install(program: str) -> str:
     return f"Install {program}{_or_embedded()}"
 
 
-def _run(*command: str, advice: str = "Check Docker and try again", timeout: int = 600) -> str:
+def _run(
+    *command: str,
+    advice: str = "Check Docker and try again",
+    timeout: int = 600,
+    inherited: Sequence[int] = (),
+) -> str:
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            pass_fds=inherited,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise KubeguidesError(f"`{' '.join(command[:3])}` failed: {error}. {advice}") from error

@@ -58,7 +58,8 @@ class RunningLab(Lab):
         """Run a command in the lab and return its exit status, or None if it timed out.
 
         Whatever the command started ends with it, or with the lab if this process is killed.
-        A `foreground` command keeps the terminal, and with it this process's group.
+        A `foreground` command keeps the terminal, and with it this process's group, so only the
+        command itself is ended.
         """
         options.setdefault("env", self.environment())
         with subprocess.Popen(command, start_new_session=not foreground, **options) as process:
