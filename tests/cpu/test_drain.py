@@ -98,3 +98,16 @@ def test_an_empty_node_and_a_misspelt_one():
     assert [(f.status, f.message) for f in check_drain(source, "ivy-2")] == [("ok", "runs no VM")]
     with pytest.raises(KubeguidesError, match="has no node ivy-3"):
         check_drain(source, "ivy-3")
+
+
+def test_a_vm_known_only_by_its_pod_is_not_overlooked():
+    source = cluster(vmi("web", "ivy-2"), launcher("db", "ivy-1"), ivy=2)
+    (finding,) = check_drain(source, "ivy-1")
+    assert (finding.status, finding.subject) == ("unknown", "vms/db")
+
+
+def test_room_is_unknown_on_a_node_whose_pods_are_missing():
+    (finding,) = drain(vmi("web", "target"))
+    assert (finding.status, finding.id) == ("unknown", "cpu.drain")
+    assert "pod on target is not in the input" in finding.message
+    assert verdicts(drain(vmi("web", "target"), node("vacant", "ivy"))) == [("ok", "drain")]

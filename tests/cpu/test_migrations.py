@@ -114,3 +114,13 @@ def test_who_needs_a_restart(objects, status):
     source = cluster(kubevirt(cpuModel="IvyBridge-IBRS"), *objects, ivy=2, arm=1, z14=1)
     found = [each.status for each in check_migrations(source) if each.id == "cpu.restart"]
     assert found == ([status] if status else [])
+
+
+@pytest.mark.parametrize("peer_has_it", [True, False])
+def test_a_tsc_frequency_binds_a_vm_whatever_its_model(peer_has_it):
+    tsc = "scheduling.node.kubevirt.io/tsc-frequency-2100000000"
+    both = [node("a", "ivy", add=[tsc]), node("b", "ivy", add=[tsc] * peer_has_it)]
+    db = [vmi("db", "a", "Nehalem"), launcher("db", "a", nodeSelector={tsc: "true"})]
+    (finding,) = check_migrations(cluster(*both, *db))
+    assert finding.status == ("ok" if peer_has_it else "fail")
+    assert peer_has_it or (tsc in finding.message and "no CPU model changes this" in finding.fix)

@@ -118,7 +118,8 @@ def migrations(
 ) -> None:
     """Find the running VMs that cannot migrate, and those that need a restart.
 
-    It covers every namespace unless -n names one. -l selects VMs.
+    It compares CPUs; only --drain also weighs a VM's own selectors, taints and room. It covers
+    every namespace unless -n names one. -l selects VMs.
 
     \b
     Examples:

@@ -11,6 +11,7 @@ from kubeguides.cpu.advice import choose_default
 from kubeguides.cpu.config import HOW_TO_SEE, Config, read_config
 from kubeguides.cpu.hosts import read_hosts
 from kubeguides.cpu.pools import HostPool, bound_by_default, split
+from kubeguides.cpu.rules import NEVER_OFFERED
 from kubeguides.cpu.selectors import HOST_MODEL, HOST_PASSTHROUGH
 from kubeguides.errors import KubeguidesError
 from kubeguides.findings import Finding
@@ -112,15 +113,21 @@ def default_patch(
 
 
 def _not_listed(name: str, pools: Sequence[HostPool]) -> Iterator[Finding]:
-    for pool in bound_by_default(pools):
-        able = {h.name for m, hosts in pool.offered.items() if m.name == name for h in hosts}
-        if lacking := [host.name for host in pool.hosts if host.name not in able]:
-            other = f", such as {pool.best.name}" if pool.best else ""
-            yield checks.NOT_LISTED.fail(
-                name,
-                f"VMs with this model cannot run on {some(lacking, limit=20)}",
-                f"Choose a model that every {pool.title} node lists{other}",
-            )
+    bound = bound_by_default(pools)
+    if lacking := [host.name for pool in bound for host in pool.hosts if name not in host.models]:
+        message = f"VMs with this model cannot run on {some(lacking, limit=20)}"
+    elif any(name in NEVER_OFFERED or name in pool.obsolete for pool in bound):
+        message = "is obsolete, or stands for no fixed set of features"
+    else:
+        return
+    yield checks.NOT_LISTED.fail(name, message, _what_instead(pools))
+
+
+def _what_instead(pools: Sequence[HostPool]) -> str:
+    """The default reaches every pool, so one pool's best model is no advice."""
+    if best := choose_default(pools, None)[0]:
+        return f"Choose a model that every VM node lists, such as {best}"
+    return "No one name suits every node. kubeguides cpu recommend says what to do instead"
 
 
 def _lowered(name: str, pools: Sequence[HostPool]) -> Iterator[Finding]:

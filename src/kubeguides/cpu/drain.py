@@ -68,12 +68,14 @@ def _migration(vm: Running, verdict: Verdict, room: Room, config: Config) -> Fin
     subject, here = vm.vmi.path, {vm.vmi.status.node_name}
     if not verdict.nodes:
         return verdict.finding
-    if refusals := room.place(_target_pod(vm, config), verdict.nodes - here):
-        reasons = "; ".join(f"{some(names, limit=3)}: {why}" for why, names in refusals.items())
+    placed = room.place(_target_pod(vm, config), verdict.nodes - here)
+    if not isinstance(placed, str):
+        reasons = "; ".join(f"{some(names, limit=3)}: {why}" for why, names in placed.items())
         message = f"blocks the drain, as no node that suits its CPU can take it ({reasons})"
         return checks.DRAIN.fail(subject, message, "Free one of those nodes, or stop the VM")
-    if vm.pod is None:
-        message = "its pod is not in the input, so room on the targets is unknown"
+    if vm.pod is None or placed in room.unseen:
+        which = f"a VM's pod on {placed}" if vm.pod else "its pod"
+        message = f"{which} is not in the input, so room on the targets is unknown"
         return checks.DRAIN.unknown(subject, message, "Add the pods of all namespaces to the dump")
     if vm.live_migratable is None:
         message = "has no LiveMigratable condition"

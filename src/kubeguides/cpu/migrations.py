@@ -1,16 +1,19 @@
 """Can each running VM migrate, and will a drain finish?"""
 
+from collections.abc import Iterable, Sequence
+
 from kubeguides.cpu import checks
 from kubeguides.cpu.config import read_config
 from kubeguides.cpu.drain import drain_findings, why_not_migratable
 from kubeguides.cpu.hosts import host_of, require_labels
 from kubeguides.cpu.restarts import restart_findings
 from kubeguides.cpu.room import Room
-from kubeguides.cpu.running import LAUNCHERS, Instance, running
+from kubeguides.cpu.running import LAUNCHERS, Instance, launchers, running
 from kubeguides.cpu.targets import Targets
 from kubeguides.errors import KubeguidesError
 from kubeguides.findings import Finding
 from kubeguides.kube import Node, Pod, Source
+from kubeguides.text import some
 
 
 def check_migrations(
@@ -42,11 +45,25 @@ def check_drain(source: Source, node: str) -> list[Finding]:
     nodes, vm_nodes = _read_nodes(source)
     if node not in nodes:
         raise KubeguidesError(f"{source.name} has no node {node}. List them with kubectl get nodes")
-    vmis = [vmi for vmi in source.list(Instance) if vmi.status.node_name == node]
-    pods = source.list(Pod) if vmis else []
-    if vms := running(vmis, nodes, pods):
-        return drain_findings(vms, Targets(vm_nodes), Room(nodes, pods), read_config(source))
-    return [checks.DRAIN.ok(node, "runs no VM")]
+    vmis, pods = source.list(Instance), source.list(Pod)
+    vms = running(vmis, nodes, pods)
+    unseen = {vm.vmi.status.node_name for vm in vms if vm.pod is None}
+    findings = drain_findings(
+        [vm for vm in vms if vm.vmi.status.node_name == node],
+        Targets(vm_nodes),
+        Room(nodes, pods, unseen),
+        read_config(source),
+    )
+    on_node = [path for path, where in launchers(pods) if where == node]
+    return [*findings, *_unlisted(on_node, vmis)] or [checks.DRAIN.ok(node, "runs no VM")]
+
+
+def _unlisted(paths: Iterable[str], vmis: Sequence[Instance]) -> list[Finding]:
+    """A dump of one namespace's VMIs can hold every namespace's pods."""
+    missing = sorted(set(paths) - {vmi.path for vmi in vmis})
+    message = "has a pod on the node, and its VMI is not in the input"
+    fix = "Add the VMIs of all namespaces to the dump"
+    return [checks.DRAIN.unknown(some(missing), message, fix)] if missing else []
 
 
 def _read_nodes(source: Source) -> tuple[dict[str, Node], dict[str, Node]]:

@@ -1,7 +1,7 @@
 """Try a drain's target pods on the other nodes, one after another."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -17,13 +17,17 @@ _Domain = tuple[str, str | None]
 class Room:
     """The cluster's free resources and placed pods, as a drain changes them."""
 
-    def __init__(self, nodes: Mapping[str, Node], pods: Sequence[Pod]) -> None:
+    def __init__(
+        self, nodes: Mapping[str, Node], pods: Sequence[Pod], unseen: Collection[str]
+    ) -> None:
+        """`unseen` are the nodes that run pods which `pods` lacks, so their room is unknown."""
+        self.unseen = unseen
         self._nodes = nodes
         self._pods = [pod for pod in pods if pod.spec.node_name in nodes and not pod.finished]
         self._free = free_room(nodes.values(), self._pods)
 
-    def place(self, pod: Pod, names: Iterable[str]) -> dict[str, list[str]]:
-        """Put the pod on the emptiest node that takes it. If none does, return why, and who."""
+    def place(self, pod: Pod, names: Iterable[str]) -> str | dict[str, list[str]]:
+        """Put the pod on the emptiest node that takes it, and name that. Else say why, and who."""
         wanted = demand(pod)
         barred = self._barred(pod)
         near = [self._domains(term, pod) for term in pod.spec.affinity.pod_affinity.required]
@@ -42,11 +46,11 @@ class Room:
                 reasons[f"has too little {short[0]} free"].append(name)
         if not fitting:
             return reasons
-        chosen = max(fitting, key=fitting.__getitem__)
+        chosen = max(fitting, key=lambda name: (name not in self.unseen, fitting[name]))
         free = self._free[chosen]
         add(free, {key: size for key, size in wanted.items() if key in free}, times=-1)
         self._pods.append(replace(pod, spec=replace(pod.spec, node_name=chosen)))
-        return {}
+        return chosen
 
     def _barred(self, pod: Pod) -> set[_Domain]:
         """Anti-affinity works both ways: the pod's own, and that of pods already placed."""

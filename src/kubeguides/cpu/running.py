@@ -34,22 +34,23 @@ class Running:
         return condition(self.vmi.status.conditions, "LiveMigratable")
 
 
-def running(
-    vmis: Iterable[Instance], nodes: Mapping[str, Node], pods: Iterable[Pod]
-) -> list[Running]:
-    """The VMIs that run, in order of namespace and name."""
-    launchers = {
-        (pod.namespace, owner.name, pod.spec.node_name): pod
+def launchers(pods: Iterable[Pod]) -> dict[tuple[str, str], Pod]:
+    """The pods that run VMs, by their VMI's `namespace/name` and their node."""
+    return {
+        (f"{pod.namespace}/{owner.name}", pod.spec.node_name): pod
         for pod in pods
         for owner in pod.metadata.owner_references
         if owner.kind == Vmi.KIND.name and not pod.finished
     }
+
+
+def running(
+    vmis: Iterable[Instance], nodes: Mapping[str, Node], pods: Iterable[Pod]
+) -> list[Running]:
+    """The VMIs that run, in order of namespace and name."""
+    found = launchers(pods)
     return [
-        Running(
-            vmi,
-            nodes.get(vmi.status.node_name),
-            launchers.get((vmi.namespace, vmi.name, vmi.status.node_name)),
-        )
+        Running(vmi, nodes.get(vmi.status.node_name), found.get((vmi.path, vmi.status.node_name)))
         for vmi in sorted(vmis, key=lambda each: (each.namespace, each.name))
         if vmi.status.phase == "Running"
     ]

@@ -21,6 +21,7 @@ from kubeguides.kube import Node
 from kubeguides.text import plural, some
 
 _NAMED_MODEL = "Give it a named model (kubeguides cpu recommend), and restart it"
+_SAME_TRAITS = "Add a node with that label, or stop the VM to move it; no CPU model changes this"
 _POOL = (labels.VENDOR, labels.ARCH, labels.SCHEDULABLE)
 _SOURCE_LABELS = (labels.VENDOR, labels.HOST_MODEL, labels.REQUIRED_FEATURE)
 
@@ -67,9 +68,11 @@ class Targets:
         if not count:
             message = f"{start} has no target: {self._lack(needs, here)}"
             pool = self._meeting(frozenset(each for each in needs if each[0].startswith(_POOL)))
-            return Verdict(
-                checks.NO_TARGET.fail(subject, message, _fix(vm, len(pool) - (here in pool)))
+            by_cpu = self._meeting(
+                frozenset(each for each in needs if not each[0].startswith(labels.HOST_TRAITS))
             )
+            fix = _SAME_TRAITS if by_cpu - {here} else _fix(vm, len(pool) - (here in pool))
+            return Verdict(checks.NO_TARGET.fail(subject, message, fix))
 
         others = plural(len(self._nodes) - (here in self._nodes), "other node")
         message = f"{start} can move to {count} of {others}"
@@ -120,9 +123,9 @@ def _needs(vm: Running, node: Node) -> frozenset[Need]:
     arch = spec.architecture or node.labels.get(labels.ARCH, "")
     spec = replace(spec, architecture=arch, node_selector={})
     source = {key: value for key, value in node.labels.items() if key.startswith(_SOURCE_LABELS)}
-    wanted = migration_selector(
-        spec, source, vm.pod.spec.node_selector if vm.pod else start_selector(spec)
-    )
+    selected = vm.pod.spec.node_selector if vm.pod else start_selector(spec)
+    wanted = migration_selector(spec, source, selected)
+    wanted |= {key: value for key, value in selected.items() if key.startswith(labels.HOST_TRAITS)}
     return frozenset([*wanted.items(), *((each.key, None) for each in forbidden_labels(spec))])
 
 
