@@ -13,7 +13,16 @@ from tests.benchmarks import report
 from tests.conftest import pytest_configure as cut_off_real_accounts
 from tests.support import REPO
 
-GROUPS = ("files", "yaml_files", "live", "startup", "scaling", "lab", "karpenter")
+GROUPS = (
+    "files",
+    "yaml_files",
+    "live_nodes",
+    "live_pods",
+    "startup",
+    "scaling",
+    "lab",
+    "karpenter",
+)
 PAGE = REPO / "docs/reference/benchmarks.md"
 
 

@@ -1,94 +1,46 @@
-"""From a live cluster
+"""Time commands against an embedded lab that grows through the sizes."""
 
-The same objects in an embedded lab, which shares the machine with what is timed. The lab grows
-through the three sizes, and holds about 12 GB at the last.
-"""
-
-import json
 import shlex
-from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from functools import partial
+from itertools import pairwise
 
-from kubeguides.aaq.quotas import Arq
-from kubeguides.kube import Pod
-from kubeguides.kubevirt.vms import Vmi
-from kubeguides.lab import Settings, start_lab
-from kubeguides.lab.crds import install_crds, small_crd
-from kubeguides.lab.nodes import add_namespace, add_nodes
 from kubeguides.waiting import wait_for
-from tests.benchmarks import jobs, objects
 from tests.benchmarks.dumps import SIZES
 from tests.benchmarks.jobs import JOBS
-from tests.benchmarks.measure import Growth, Row, measure, shell
+from tests.benchmarks.measure import Growth, measure, shell
 
-_TIMED = ["cpu recommend", "cpu migrations", "aaq usage", "aaq explain", "topology place"]
-
-
-def rows():
-    lab = start_lab(Settings(scenario="empty"))
-    try:
-        cluster, env = lab.cluster(), lab.environment()
-        install_crds(cluster, [small_crd(Vmi.KIND, status=False), small_crd(Arq.KIND)])
-        runs = defaultdict(list)
-        for start, size in zip((0, *SIZES), SIZES, strict=False):
-            _grow(cluster, size, start)
-            for name in _TIMED:
-                runs[name].append(JOBS[name].run(size, env=env, repeats=2))
-        yield from _beside_kubectl({name: each[-1] for name, each in runs.items()}, env)
-        yield from (Growth(f"`{name}`", each) for name, each in runs.items())
-    finally:
-        lab.close()
+BESIDE = "kubectl piped to jq"
 
 
-def _beside_kubectl(ours, env):
-    def piped(resource, program):
-        return measure(
-            *shell(f"kubectl get {resource} -o json | jq {shlex.quote(program)}"), env=env
-        )
-
-    size, beside = SIZES[-1], "kubectl piped to jq"
-    jq = piped("nodes", jobs.COUNT_LABELS)
-    jobs.check_recommendation(ours["cpu recommend"], jq, size)
-    jobs.check_placement(ours["topology place"], size)
-    yield Row("`cpu recommend`", ours["cpu recommend"], beside, jq, 1 / 8, megabytes_under=150)
-    jq = piped("pods -A", jobs.SUM_REQUESTS)
-    assert len(json.loads(ours["aaq usage"].output)["pods"]) == size * objects.PODS_A_NODE
-    for name in ("aaq usage", "aaq explain"):
-        yield Row(f"`{name}`", ours[name], beside, jq, 1 / 4)
+def growths(lab, add, names):
+    """Time each command at each size. `add(cluster, stop, start)` creates what a size adds."""
+    cluster, found = lab.cluster(), [Growth(f"`{name}`", []) for name in names]
+    for start, size in pairwise((0, *SIZES)):
+        add(cluster, size, start)
+        _settle(cluster)
+        for name, growth in zip(names, found, strict=True):
+            growth.runs.append(JOBS[name].run(size, env=lab.environment(), repeats=2))
+    return found
 
 
-def _grow(cluster, size, start):
-    add_nodes(cluster, map(_new, objects.nodes(size, start)))
-    for each in map(_new, objects.tenants(size, start)):
-        if each["kind"] == "Namespace":
-            add_namespace(cluster, each["metadata"]["name"], each["metadata"]["labels"])
-        else:
-            cluster.create(Arq.KIND, each)
-    with ThreadPoolExecutor(4) as pool:
-        numbers = range(start * objects.PODS_A_NODE, size * objects.PODS_A_NODE)
-        list(pool.map(partial(_add_workload, cluster), numbers))
-    pending = "/api/v1/pods?limit=1&fieldSelector=status.phase=Pending,spec.nodeName!=&"
-    wait_for(
-        "the pods to run",
-        lambda: not cluster.fetch(pending)["items"],
-        timeout=timedelta(minutes=10),
-        interval=timedelta(seconds=1),
-    )
+def piped(lab, resource, program):
+    script = f"kubectl get {resource} -o json | jq {shlex.quote(program)}"
+    return measure(*shell(script), env=lab.environment())
 
 
-def _add_workload(cluster, number):
-    *vmis, pod = map(_new, objects.workload(number))
-    # The garbage collector would delete a pod whose owner does not exist.
-    owner = pod["metadata"].pop("ownerReferences")[0]
-    for vmi in vmis:
-        uid = cluster.create(Vmi.KIND, vmi)["metadata"]["uid"]
-        pod["metadata"]["ownerReferences"] = [owner | {"uid": uid}]
-    cluster.create(Pod.KIND, pod | {"status": {}})
-
-
-def _new(each):
+def unsaved(each):
+    """The object without the fields that the server fills in."""
     for key in ("uid", "resourceVersion", "creationTimestamp"):
         del each["metadata"][key]
     return each
+
+
+def _settle(cluster):
+    """Wait for a second in which the controllers write nothing."""
+    versions = [None]
+
+    def quiet():
+        versions.append(cluster.fetch("/api/v1/limitranges")["metadata"]["resourceVersion"])
+        return versions[-1] == versions[-2]
+
+    wait_for("a quiet lab", quiet, timeout=timedelta(minutes=5), interval=timedelta(seconds=1))

@@ -172,7 +172,7 @@ def _open_object(fields: Fields, place: str, origin: str) -> Iterator[Entry]:
             yield from _open_list(fields, items, place, origin)
             return
         if version:
-            raise Partial(f"{place}: the list is cut off: it lacks `kind: List`, which ends it")
+            raise Partial(f"{place}: the list is cut off: it starts here, and has no `kind: List`")
     if not kind:
         raise Unrelated(f"{place}: this has no kind, so it is not a Kubernetes object")
     if kind == "Status" and _text(fields.get("status")) == "Failure":
