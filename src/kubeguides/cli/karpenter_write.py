@@ -21,7 +21,7 @@ from kubeguides.cli.output import confirmed, note, print_json, styled
 from kubeguides.errors import KubeguidesError
 
 if TYPE_CHECKING:
-    from kubeguides.karpenter.plan import Change, Choices, Plan
+    from kubeguides.karpenter import Change, Choices, Plan, Setup
 
 
 class IdentityName(StrEnum):
@@ -110,7 +110,7 @@ def apply(
         *(namespace, service_account, node_role, controller_role),
     )
     choices = _choices(identity, subnet_ids, security_group_ids, permissions_boundary)
-    setup = look()
+    setup = _seen(look(), named=bool(kubeconfig or context))
     plan = make_plan(setup, *only or (), choices=choices)
     as_json = output is Format.json
     if not (as_json and (yes or not plan.changes)):
@@ -169,6 +169,7 @@ def export(
         *(namespace, service_account, node_role, controller_role),
     )
     choices = _choices(identity, subnet_ids, security_group_ids, permissions_boundary)
+    setup = _seen(setup, named=bool(kubeconfig or context))
     file = export_plan(setup, format.value, choices=choices)
     if output is Format.json:
         print_json(file)
@@ -176,6 +177,13 @@ def export(
     print(file.text, end="", flush=True)
     for each in file.notes:
         note(f"note: {printable(each)}")
+
+
+def _seen(setup: "Setup", *, named: bool) -> "Setup":
+    """A context that was asked for must be this cluster. The default one may be left unread."""
+    if named and setup.blind:
+        raise setup.blind
+    return setup
 
 
 def _choices(

@@ -200,3 +200,10 @@ def test_export_keeps_its_notes_off_standard_output(eks, command):
     assert "NodeRole" in yaml.safe_load(result.stdout)["Resources"]
     assert "note: cloudformation cannot tag" in result.stderr
     assert eks.tagged() == {}
+
+
+def test_a_named_context_that_is_another_cluster_stops_the_command(new_eks, command):
+    eks = new_eks(served=False)
+    with pytest.raises(KubeguidesError, match="is not the EKS cluster demo"):
+        command("apply", "--yes")
+    assert eks.tagged() == {}

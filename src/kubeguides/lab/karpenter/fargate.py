@@ -6,6 +6,7 @@ from kubeguides.kube import Cluster, Node, Pod
 from kubeguides.lab.karpenter.charts import DEPLOYMENT
 from kubeguides.lab.nodes import add_nodes, worker
 from kubeguides.lab.stand_ins import StandIn
+from kubeguides.waiting import wait_for
 
 _COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 
@@ -23,6 +24,12 @@ def add_coredns(cluster: Cluster) -> None:
     cluster.delete(DEPLOYMENT, "coredns", namespace=NAMESPACE)
     metadata = {"name": "coredns", "namespace": NAMESPACE, "labels": labels}
     cluster.apply(DEPLOYMENT, {"metadata": metadata, "spec": spec})
+
+    def images() -> list[str]:
+        pods = cluster.raw(Pod.KIND, namespace=NAMESPACE, selector="k8s-app=kube-dns")
+        return [each["spec"]["containers"][0]["image"] for each in pods]
+
+    wait_for("CoreDNS's pods", lambda: images() == ["coredns"] * 2)
 
 
 def _place_pods(cluster: Cluster) -> None:

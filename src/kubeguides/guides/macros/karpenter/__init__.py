@@ -8,14 +8,26 @@ from kubeguides.guides.macros.karpenter.tables import (
     node_policy_table,
     permission_table,
 )
+from kubeguides.guides.macros.karpenter.versions import (
+    endpoint_table,
+    kubernetes_table,
+    reader_policy,
+    reader_role,
+    release_table,
+)
 
 __all__ = [
     "aws_auth_item",
     "crd_table",
     "dependencies",
+    "endpoint_table",
     "event_table",
     "helm",
+    "kubernetes_table",
     "node_policy_table",
     "permission_table",
+    "reader_policy",
+    "reader_role",
+    "release_table",
     "tabs",
 ]
