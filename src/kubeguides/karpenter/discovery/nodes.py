@@ -1,5 +1,6 @@
 """The nodes' role: what it holds, and whether the cluster lets its instances join."""
 
+import re
 from datetime import timedelta
 from typing import Literal
 
@@ -175,12 +176,16 @@ def _prepared(setup: Setup) -> list[str]:
             arns = setup.items(
                 "eks", "list_access_entries", "accessEntries", clusterName=setup.name
             )
-        arns = [arn for arn in arns if "karpenter" in arn.rpartition("/")[2].lower()]
         if setup.authentication_mode != "API" and not setup.blind:
             arns += [str(item.get("rolearn")) for item in map_roles(setup)]
         names = [arn.rpartition("/")[2] for arn in arns]
-        # A node group that only hosts the controller is often named after Karpenter too.
-        return [n for n in names if "karpenter" in n.lower() and "node-group" not in n.lower()]
+        # The cluster, or the node group that hosts the controller, may be named after Karpenter.
+        return [
+            name
+            for name in names
+            for rest in [name.replace(setup.name, "", 1).lower()]
+            if "karpenter" in rest and not re.search("node-?group", rest)
+        ]
 
     def existing(names: list[str]) -> list[str]:
         found = each(lambda name: roles.role(setup, name), names)

@@ -74,11 +74,11 @@ class Setup(Eks):
 
     @property
     def namespace(self) -> str:
-        return self.asked_namespace or self._account()[0]
+        return (not self.controller and self.asked_namespace) or self._account()[0]
 
     @property
     def service_account(self) -> str:
-        return self.asked_service_account or self._account()[1]
+        return (not self.controller and self.asked_service_account) or self._account()[1]
 
     @property
     def on_fargate(self) -> bool:
@@ -169,7 +169,7 @@ class Setup(Eks):
                 found = [
                     (namespace, account)
                     for namespace, account in source()
-                    if account.endswith(SERVICE_ACCOUNT)
+                    if re.search(r"karpenter(-controller|-sa)?$", account)
                     and self.asked_namespace in (None, namespace)
                 ]
                 if found:

@@ -6,6 +6,7 @@ from kubeguides.findings import Check, Finding
 from kubeguides.karpenter.discovery.objects import NodeClass
 from kubeguides.karpenter.discovery.setup import Setup
 from kubeguides.karpenter.iam import Decision
+from kubeguides.karpenter.model.versions import OLDEST
 
 Findings = Iterator[Finding]
 Judge = Callable[[Setup], Findings]
@@ -21,6 +22,10 @@ def absent(setup: Setup, check: Check, subject: str, message: str, fix: str) -> 
     """A failure, unless the cluster's objects, which could point elsewhere, were not seen."""
     if blind := setup.blind:
         return check.unknown(subject, f"{message}, but the cluster was not seen", blind.fix)
+    running = setup.controller and setup.controller.version
+    if running and running < OLDEST and setup.node_classes[0].planned:
+        message += f", but the objects of Karpenter {running} are not read"
+        return check.unknown(subject, message, f"Check again after upgrading to {OLDEST.series}")
     return check.fail(subject, message, fix)
 
 

@@ -62,7 +62,8 @@ def dns(setup: Setup) -> Findings:
     if not controller or not controller.pod.dns_policy.startswith("ClusterFirst"):
         return
     coredns = setup.object(Deployment, "coredns", "kube-system")
-    if not coredns or coredns.status.ready_replicas or dns_on_fargate(setup):
+    waiting = coredns and coredns.spec.replicas and not coredns.status.ready_replicas
+    if not waiting or dns_on_fargate(setup):
         return
     yield checks.DNS.fail(
         controller.path,

@@ -81,7 +81,7 @@ def _finding(setup: Setup, role: str, gaps: list[Gap]) -> Finding:
         fix = "Change that policy. More Allow statements do not help"
     if permission.without:
         return check.warn(role, f"{message}, so {permission.without}", fix)
-    if permission.feature or passing:
+    if permission.feature or passing or not identity.identity(setup).kind:
         return absent(setup, check, role, message, fix)
     return check.fail(role, message, fix)
 

@@ -99,7 +99,9 @@ def endpoints(setup: Setup) -> Findings:
         return
     if setup.vpc.get("endpointPrivateAccess") is False:
         message = "the subnets have no way out, and the cluster's private endpoint is off"
-        yield check.fail(subject, message, "Turn on the cluster's private endpoint access")
+        yield absent(
+            setup, check, subject, message, "Turn on the cluster's private endpoint access"
+        )
     # The controller runs on other nodes, which have a way out only if some subnet has one.
     sealed = all(network.egress(setup, each) != "nat" for each in network.vpc_subnets(setup))
     wanted = [each for each in ENDPOINTS if _uses(setup)[each.when]]

@@ -219,7 +219,9 @@ PERMISSIONS = (
 # fmt: on
 
 
-def permissions(version: Version, features: Collection[Feature] = Feature) -> list[Permission]:
+def permissions(
+    version: Version, features: Collection[Feature] = tuple(Feature)
+) -> list[Permission]:
     """What a release needs with these features on; by default, with all of them."""
     return [
         each
