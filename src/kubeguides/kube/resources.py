@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from kubeguides.kube.objects import Container, Pod, Resources
-from kubeguides.kube.quantity import Amounts, amounts
+from kubeguides.kube.objects import Pod, Resources, condition
+from kubeguides.kube.quantity import Amounts, Quantity, amounts, milli
 
+_Quantities = dict[str, Quantity]
 _POD_LEVEL = ("cpu", "memory", "hugepages-")
 
 
@@ -24,47 +25,65 @@ def raise_to(total: Amounts, other: Amounts) -> Amounts:
 
 def pod_requests(pod: Pod) -> Amounts:
     """The pod's effective requests. As in the API server, a lone limit is also the request."""
-    total = _containers(pod, lambda each: amounts(each.limits | each.requests))
-    for name, value in _pod_level(amounts(pod.spec.resources.limits)).items():
-        total.setdefault(name, value)
-    total |= _pod_level(amounts(pod.spec.resources.requests))
-    return add(total, amounts(pod.spec.overhead))
+    spec = pod.spec
+    total = _containers(pod, _requests, allocated=True)
+    if spec.resources.limits or spec.resources.requests:
+        for name, value in _pod_level(spec.resources.limits).items():
+            if name not in total or name.startswith("hugepages-"):
+                total[name] = value
+        total |= _pod_level(spec.resources.requests)
+    return add(total, amounts(spec.overhead)) if spec.overhead else total
 
 
 def pod_limits(pod: Pod) -> Amounts:
     """The pod's effective limits. Overhead is added only to a limit that exists."""
-    total = _containers(pod, lambda each: amounts(each.limits))
-    total |= _pod_level(amounts(pod.spec.resources.limits))
-    overhead = amounts(pod.spec.overhead)
-    return add(total, {name: value for name, value in overhead.items() if total.get(name)})
+    spec = pod.spec
+    total = _containers(pod, _limits, allocated=False)
+    if spec.resources.limits:
+        total |= _pod_level(spec.resources.limits)
+    for name, value in spec.overhead.items():
+        if total.get(name):
+            total[name] += milli(value)
+    return total
 
 
-def _pod_level(values: Amounts) -> Amounts:
-    return {name: value for name, value in values.items() if name.startswith(_POD_LEVEL)}
+def _requests(resources: Resources) -> _Quantities:
+    return resources.limits | resources.requests
 
 
-def _containers(pod: Pod, read: Callable[[Resources], Amounts]) -> Amounts:
+def _limits(resources: Resources) -> _Quantities:
+    return resources.limits
+
+
+def _pod_level(values: _Quantities) -> Amounts:
+    return {name: milli(value) for name, value in values.items() if name.startswith(_POD_LEVEL)}
+
+
+def _containers(pod: Pod, read: Callable[[Resources], _Quantities], *, allocated: bool) -> Amounts:
     statuses = pod.status.container_statuses + pod.status.init_container_statuses
-    applied = {status.name: status.resources for status in statuses}
-    infeasible = any(
-        each.type == "PodResizePending" and each.reason == "Infeasible"
-        for each in pod.status.conditions
-    )
-
-    def running(container: Container) -> Amounts:
-        # During an in-place resize a container holds the larger of its old and new size.
-        held = applied.get(container.name)
-        if held is None or held == container.resources:
-            return read(container.resources)
-        return read(held) if infeasible else raise_to(read(container.resources), read(held))
-
-    sidecars: Amounts = {}
+    total: Amounts = {}
     peak: Amounts = {}
-    for container in pod.spec.init_containers:
-        if container.restart_policy == "Always":
-            add(sidecars, running(container))
-        else:
-            raise_to(peak, add(read(container.resources), sidecars))
-    for container in pod.spec.containers:
-        add(sidecars, running(container))
-    return raise_to(sidecars, peak)
+    plain = len(pod.spec.init_containers)
+    for position, container in enumerate(pod.spec.init_containers + pod.spec.containers):
+        size = read(container.resources)
+        if position < plain and container.restart_policy != "Always":
+            raise_to(peak, add(amounts(size), total))
+            continue
+        for status in statuses:
+            if status.name == container.name and status.resources is not None:
+                held = [read(status.resources), status.allocated_resources if allocated else {}]
+                if held[0] != size or (held[1] and held[1] != size):
+                    add(total, _resized(pod, size, held))
+                    size = {}
+        for name, value in size.items():
+            total[name] = total.get(name, 0) + milli(value)
+    return raise_to(total, peak)
+
+
+def _resized(pod: Pod, asked: _Quantities, held: list[_Quantities]) -> Amounts:
+    """During an in-place resize a container holds the larger of its old and new size."""
+    pending = condition(pod.status.conditions, "PodResizePending")
+    size = {} if pending and pending.reason == "Infeasible" else amounts(asked)
+    for each in held:
+        raise_to(size, amounts(each))
+    return size

@@ -1,0 +1,1 @@
+kubeguides aaq explain vm/db -n team-a

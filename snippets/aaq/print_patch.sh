@@ -1,0 +1,1 @@
+kubeguides aaq enable --cluster-quotas

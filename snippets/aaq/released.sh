@@ -1,0 +1,1 @@
+kubectl wait vm/trial -n research-sandbox --for=condition=Ready

@@ -1,0 +1,1 @@
+kubectl label namespace team-a application-aware-quota/enable-gating=true

@@ -1,0 +1,3 @@
+kubectl patch arq budget -n team-a --type merge -p '{"spec":{"hard":{"requests.storage":"50Gi"}}}'
+kubectl wait arq/budget -n team-a --for=jsonpath='{.status.used.requests\.storage}'
+kubectl get quota -n team-a -o custom-columns=NAME:.metadata.name,HARD:.spec.hard

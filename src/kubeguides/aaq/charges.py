@@ -1,0 +1,181 @@
+"""What AAQ charges for each pod: an ordinary one, a VM's launcher, or a migration's target."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Literal
+
+from msgspec.structs import replace
+
+from kubeguides.aaq.config import GATE
+from kubeguides.aaq.keys import COMPUTE, GUEST_KEYS, Mode, is_extended
+from kubeguides.aaq.overhead import AAQ_FORMULA, Sizing, memory_overhead
+from kubeguides.errors import KubeguidesError
+from kubeguides.kube import Object, Pod, Record, milli
+from kubeguides.kube.quantity import Amounts
+from kubeguides.kube.resources import pod_limits, pod_requests
+from kubeguides.kubevirt.vms import Migration, Vmi
+
+Role = Literal["pod", "source", "target", "leftover"]
+_ONE = 1000
+
+
+class Charge(Record, frozen=True):
+    """One pod's claim on quotas. Amounts are in thousandths."""
+
+    pod: Pod
+    wanted: Amounts
+    """What it uses once no gate holds it."""
+    role: Role = "pod"
+    """An ordinary pod; or the launcher that runs a VM, that it migrates to, or neither."""
+    vm: str = ""
+
+    @property
+    def usage(self) -> Amounts:
+        return {} if self.pod.spec.scheduling_gates else self.wanted
+
+    @property
+    def gates(self) -> list[str]:
+        return [each.name for each in self.pod.spec.scheduling_gates]
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self.pod.spec.scheduling_gates) and GATE in self.gates
+
+    @property
+    def title(self) -> str:
+        if self.role == "target":
+            return f"vm/{self.vm} (migration)"
+        return f"vm/{self.vm}" if self.role == "source" else f"pod/{self.pod.name}"
+
+
+def pod_usage(pod: Pod) -> Amounts:
+    """What a native ResourceQuota counts for the pod."""
+    if pod.finished or (pod.metadata.deletion_timestamp and _past_grace(pod)):
+        return {"count/pods": _ONE}
+    usage = {"pods": _ONE, "count/pods": _ONE}
+    for name, value in pod_requests(pod).items():
+        for key in _request_keys(name):
+            usage[key] = value
+    for name, value in pod_limits(pod).items():
+        if name in COMPUTE:
+            usage[f"limits.{name}"] = value
+    return usage
+
+
+def launcher_usage(
+    pod: Pod, vmi: Vmi, mode: Mode, sizing: Sizing | None, *, running: bool = True
+) -> Amounts:
+    """A launcher's full charge, for the size that the VM runs at or the one that it asks for."""
+    if mode in GUEST_KEYS:
+        size = _guest_size(vmi, running=running)
+        return {key: size[part] for part, keys in GUEST_KEYS[mode].items() for key in keys}
+    if mode is not Mode.GUEST:
+        return pod_usage(pod)
+    compute = tuple(each for each in pod.spec.containers if each.name == "compute")
+    usage = pod_usage(replace(pod, spec=replace(pod.spec, containers=compute, init_containers=())))
+    if sizing:
+        overhead = memory_overhead(vmi.spec, replace(sizing, version=AAQ_FORMULA)) * 1000
+        for key in usage.keys() & {"requests.memory", "limits.memory"}:
+            usage[key] = max(0, usage[key] - overhead)
+    return usage
+
+
+def vmi_name(pod: Pod) -> str | None:
+    """The VMI of which the pod claims to be a live launcher."""
+    owners = pod.metadata.owner_references
+    if not owners or owners[0].kind != Vmi.KIND.name or pod.finished:
+        return None
+    return owners[0].name if pod.labels.get("kubevirt.io") == "virt-launcher" else None
+
+
+def charge_pods(
+    pods: Sequence[Pod],
+    mode: Mode,
+    *,
+    vmis: Iterable[Vmi] = (),
+    migrations: Iterable[Migration] = (),
+    sizing: Sizing | None = None,
+) -> list[Charge]:
+    """The charge of each pod, in the order given. `sizing` is None with no KubeVirt object."""
+    by_name = {(each.namespace, each.name): each for each in vmis}
+    newest = {
+        (each.namespace, each.spec.vmi_name): each
+        for each in sorted(migrations, key=_age)
+        if each.status.phase != "Failed"
+    }
+    launchers: dict[tuple[str, str], list[Pod]] = defaultdict(list)
+    for pod in pods:
+        name = vmi_name(pod)
+        vmi = by_name.get((pod.namespace, name)) if name else None
+        if vmi and any(each.uid == vmi.metadata.uid for each in pod.metadata.owner_references):
+            launchers[vmi.namespace, vmi.name].append(pod)
+    special = {
+        id(charge.pod): charge
+        for key, own in launchers.items()
+        for charge in _charge_launchers(own, by_name[key], newest.get(key), mode, sizing)
+    }
+    return [special.get(id(pod)) or Charge(pod, pod_usage(pod)) for pod in pods]
+
+
+def _charge_launchers(
+    pods: list[Pod], vmi: Vmi, migration: Migration | None, mode: Mode, sizing: Sizing | None
+) -> Iterable[Charge]:
+    at_home = (each for each in pods if vmi.status.node_name in ("", each.spec.node_name))
+    source = max(at_home, key=_age, default=None)
+    for pod in pods:
+        role: Role = "source" if pod is source else "leftover"
+        if pod is not source and migration and _is_target(pod, migration):
+            role = "target"
+        usage = launcher_usage(pod, vmi, mode, sizing)
+        if mode is not Mode.IGNORE and role == "target":
+            asked = launcher_usage(pod, vmi, mode, sizing, running=False)
+            usage = {key: max(0, value - usage.get(key, 0)) for key, value in asked.items()}
+        elif mode is not Mode.IGNORE and role == "leftover":
+            usage = {}
+        yield Charge(pod, usage, role, vmi.name)
+
+
+def _is_target(pod: Pod, migration: Migration) -> bool:
+    return (
+        pod.labels.get("kubevirt.io/migrationJobUID") == migration.metadata.uid
+        and pod.metadata.annotations.get("kubevirt.io/migrationJobName") == migration.name
+    )
+
+
+def _guest_size(vmi: Vmi, *, running: bool) -> Amounts:
+    domain = vmi.spec.domain
+    asked = domain.resources.limits | domain.resources.requests
+    topology = (vmi.status.current_topology if running else None) or domain.cpu
+    memories = (vmi.status.memory.guest_requested if running else None, domain.memory.guest)
+    return {
+        "cpu": topology.vcpus * _ONE if topology else milli(asked.get("cpu", 0)),
+        "memory": milli(next((m for m in memories if m is not None), asked.get("memory", 0))),
+        "count": _ONE,
+    }
+
+
+@cache
+def _request_keys(resource: str) -> tuple[str, ...]:
+    if resource in COMPUTE or resource.startswith("hugepages-"):
+        return (f"requests.{resource}", resource)
+    return (f"requests.{resource}",) if is_extended(resource) else ()
+
+
+def _past_grace(pod: Pod) -> bool:
+    meta = pod.metadata
+    if meta.deletion_grace_period_seconds is None:
+        return False
+    try:
+        grace = timedelta(seconds=meta.deletion_grace_period_seconds)
+        return datetime.now(UTC) - datetime.fromisoformat(meta.deletion_timestamp) > grace
+    except (ValueError, TypeError, OverflowError) as error:
+        raise KubeguidesError(
+            f"pod {pod.path} has the deletionTimestamp {meta.deletion_timestamp!r}. "
+            "Write it like 2025-01-31T12:00:00Z"
+        ) from error
+
+
+def _age(each: Object) -> str:
+    return each.metadata.creation_timestamp

@@ -1,0 +1,97 @@
+"""Checks on AAQ's switch and mode."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+
+from kubeguides.aaq import checks
+from kubeguides.aaq.config import MODE_FIELD, SWITCHES, Config, switch_for
+from kubeguides.aaq.enabling import GUEST_MODE_ACCEPTED, GUEST_MODE_SHIPPED
+from kubeguides.aaq.keys import Mode
+from kubeguides.findings import Finding
+from kubeguides.kube.source import Json
+from kubeguides.kubevirt.settings import dig
+
+_ENABLE = "`kubeguides aaq enable` prints the right fields"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_MODE_NAMES = ("vmiCalcConfigName", "configName")
+
+
+def lint_settings(config: Config, mode: Mode | None) -> Iterator[Finding]:
+    if config.enabled:
+        yield checks.ENABLED.ok("AAQ", f"is on{f', counting by {mode}' if mode else ''}")
+    elif config.enabled is False:
+        yield checks.ENABLED.fail("AAQ", "is off, so no quota is enforced", _ENABLE)
+    elif config.hco is None:
+        yield checks.SETTINGS_SEEN.unknown(
+            "AAQ",
+            "no HyperConverged or AAQ object tells if it is on, or has its own selector",
+            "add that object with -f",
+        )
+    if config.hco:
+        yield from _switches(config, config.hco)
+        right = switch_for(config.version, config.hco.get("apiVersion")) or SWITCHES[0]
+        yield from _misplaced(config.hco, f"{right.settings}.vmiCalcConfigName")
+    if config.aaq:
+        yield from _misplaced(config.aaq, MODE_FIELD)
+        if dig(config.aaq, MODE_FIELD.rpartition(".")[0]) is None:
+            yield checks.MODE_FIELD.warn(
+                "AAQ", "names no mode, and its two defaults differ", f"set {MODE_FIELD}"
+            )
+    if mode is Mode.GUEST and config.version and config.version < GUEST_MODE_SHIPPED:
+        yield checks.VERSION.finding(
+            "fail" if config.version < GUEST_MODE_ACCEPTED else "warn",
+            "AAQ",
+            f"{mode} first ships with HCO 1.18 (OpenShift Virtualization 4.22)",
+            "choose another mode, or upgrade",
+        )
+
+
+def _switches(config: Config, hco: Json) -> Iterator[Finding]:
+    subject, api_version = "HyperConverged", hco.get("apiVersion")
+    right = switch_for(config.version, api_version)
+    if right is None:
+        if config.enabled is None:
+            yield checks.SWITCH.unknown(
+                subject, "which switch counts depends on the HCO version", "pass --hco-version"
+            )
+        return
+    if right.api_version != api_version:
+        yield checks.SWITCH.fail(
+            subject, f"this HCO version does not serve {api_version}", f"use {right.api_version}"
+        )
+    for each in SWITCHES:
+        if each != right and dig(hco, each.path) is True:
+            yield checks.SWITCH.finding(
+                "warn" if dig(hco, right.path) is True else "fail",
+                subject,
+                f"{each.path} does nothing in this HCO version",
+                f"remove it, and set {right.path}",
+            )
+
+
+def _misplaced(owner: Json, right: str) -> Iterator[Finding]:
+    """A mode in any other field. The API server prunes it, but kubectl keeps what was applied."""
+    manifests = [owner]
+    annotations = dig(owner, "metadata.annotations") or {}
+    with suppress(msgspec.DecodeError, TypeError, AttributeError):
+        applied = msgspec.json.decode(annotations.get(_LAST_APPLIED, ""))
+        if dig(applied, "apiVersion") == owner.get("apiVersion"):
+            manifests.append(applied)
+    found = {path: value for each in manifests for path, value in _modes(dig(each, "spec"), "spec")}
+    for path, value in found.items():
+        if path != right:
+            yield checks.MODE_FIELD.finding(
+                "warn" if dig(owner, right) == value else "fail",
+                owner["kind"],
+                f"{path} is not read",
+                f"move it to {right}",
+            )
+
+
+def _modes(value: object, path: str) -> Iterator[tuple[str, object]]:
+    for key, each in value.items() if isinstance(value, dict) else ():
+        if key in _MODE_NAMES:
+            yield f"{path}.{key}", each
+        yield from _modes(each, f"{path}.{key}")

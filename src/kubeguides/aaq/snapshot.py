@@ -1,0 +1,105 @@
+"""Read everything that quota arithmetic needs, once, and refuse input that cannot answer."""
+
+from kubeguides.aaq.charges import vmi_name
+from kubeguides.aaq.config import Config, read_config, require_aaq
+from kubeguides.aaq.keys import Mode
+from kubeguides.aaq.overhead import Sizing
+from kubeguides.aaq.quotas import Acrq, AppliedAcrq, Arq, Quota, read_quotas
+from kubeguides.errors import ApiError, KubeguidesError
+from kubeguides.kube import Cluster, Pod, Record, Source
+from kubeguides.kubevirt.settings import KUBEVIRT
+from kubeguides.kubevirt.vms import Migration, Vmi
+from kubeguides.text import plural
+
+DUMP = "kubectl get pods,vmi,vmim,arq,namespaces,aaq,kubevirt -A -o json (add acrq if it is in use)"
+
+
+class Snapshot(Record, frozen=True):
+    config: Config
+    namespace: str | None
+    quotas: list[Quota]
+    pods: list[Pod]
+    vmis: list[Vmi]
+    migrations: list[Migration]
+    sizing: Sizing | None
+    seen: frozenset[str] | None
+    """The namespaces whose pods were read; None for all."""
+    notes: list[str]
+
+    def mode(self, given: Mode | None) -> Mode:
+        """The mode to count in. Without VMs every mode counts alike, so none need be known."""
+        mode = given or self.config.mode
+        if mode is None and any(map(vmi_name, self.pods)):
+            raise KubeguidesError(
+                "AAQ's mode decides what a VM uses, and no AAQ or HyperConverged object was "
+                f"found. Pass --mode with one of: {', '.join(Mode)}"
+            )
+        return mode or Mode.DEDICATED
+
+
+def read_snapshot(source: Source, namespace: str | None, mode: Mode | None) -> Snapshot:
+    """Read one namespace, or all. For a cluster-wide quota, the others are read too."""
+    try:
+        config = read_config(source)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        if mode is None:
+            hint = "To go without AAQ's settings, pass --mode"
+            raise ApiError(f"{error}. {hint}", status=error.status) from error
+        config = Config()
+    quotas = read_quotas(source, namespace)
+    scope = None if any(each.namespaces - {namespace} for each in quotas) else namespace
+    try:
+        pods = source.list(Pod, namespace=scope)
+    except ApiError as error:
+        if error.status != 403 or scope == namespace:
+            raise
+        scope, pods = namespace, source.list(Pod, namespace=namespace)
+    launchers = [pod for pod in pods if vmi_name(pod)]
+    vmis = source.list(Vmi, namespace=scope) if launchers else []
+    migrations = source.list(Migration, namespace=scope) if launchers else []
+    modes = {mode, config.mode}
+    kubevirts = source.raw(KUBEVIRT) if launchers and Mode.GUEST in modes else []
+
+    notes = []
+    seen = None if scope is None else frozenset([scope])
+    if not isinstance(source, Cluster):
+        seen = frozenset(pod.namespace for pod in pods)
+        if launchers and (mode or config.mode) is not Mode.IGNORE:
+            notes += _gaps(source, launchers, vmis, quotas)
+        if launchers and Mode.GUEST in modes and not kubevirts:
+            notes.append(f"With no KubeVirt object, {Mode.GUEST} subtracts no overhead.")
+    if config.has_sidecars:
+        notes.append("AAQ has sidecar evaluators. What they charge is not computed here.")
+    if config.enabled is False:
+        notes.append("AAQ is switched off, so nothing is enforced and no gate is removed.")
+    sizing = Sizing.of(kubevirts[0]) if kubevirts else None
+    return Snapshot(config, namespace, quotas, pods, vmis, migrations, sizing, seen, notes)
+
+
+def require_input(source: Source) -> None:
+    require_aaq(source)
+    source.require(Pod.KIND, Arq.KIND, Acrq.KIND, AppliedAcrq.KIND)
+
+
+def _gaps(source: Source, launchers: list[Pod], vmis: list[Vmi], quotas: list[Quota]) -> list[str]:
+    """Say what a dump lacks, and refuse it where a quota's figures would be wrong."""
+    with_vmis = {each.namespace for each in vmis}
+    orphans = [pod for pod in launchers if pod.namespace not in with_vmis]
+    if orphans:
+        lack = (
+            f"{source.name}: no VirtualMachineInstance for {plural(len(orphans), 'launcher pod')}"
+        )
+        bare = {pod.namespace for pod in orphans}
+        if any(quota.namespaces & bare for quota in quotas):
+            raise KubeguidesError(f"{lack}, so usage is unknown. Make a dump with: {DUMP}")
+        return [f"{lack}. Such a pod counts as an ordinary one. For VMs, use: {DUMP}"]
+    if not source.has(Migration.KIND) and any(
+        "kubevirt.io/migrationJobUID" in pod.labels and not pod.spec.node_name for pod in launchers
+    ):
+        raise KubeguidesError(
+            f"{source.name}: a migration's target pod waits, and no migration is there to tell "
+            f"what it costs. Make a dump with: {DUMP}"
+        )
+    return []
