@@ -318,7 +318,7 @@ def test_29_the_crds_are_stale_after_an_upgrade(world):
     assert not world.troubles("crds", version="1.14")
     world.install("1.9.0")
     found = [(each.status, each.subject) for each in world.troubles("crds")]
-    assert found == [("fail", "nodepools.karpenter.sh"), ("fail", "nodeclaims.karpenter.sh")]
+    assert found == [("fail", "nodepools.karpenter.sh")]
 
 
 def test_30_the_crd_chart_would_refuse_the_crds(world):

@@ -33,7 +33,7 @@ CRDS = (
         "karpenter.sh",
         marks=((Version(1, 9), "Gte"), (Version(1, 15), "Unhealthy")),
     ),
-    Crd("NodeClaim", "nodeclaims", "karpenter.sh", marks=((Version(1, 9), "Gte"),)),
+    Crd("NodeClaim", "nodeclaims", "karpenter.sh"),
     Crd(
         "EC2NodeClass",
         "ec2nodeclasses",
