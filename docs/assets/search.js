@@ -5,10 +5,11 @@
 (() => {
   const SITE = new URL("..", document.currentScript.src);
   const MOST_MATCHES = 3;
+  const IN_EVERY_AWS_ERROR = /An error occurred|when calling the/g;
 
   // An error code such as AccessDenied counts as its words.
   function pairsIn(text) {
-    const words = text.replace(/([a-z])([A-Z])/g, "$1 $2").toLowerCase().match(/[a-z]+/g) ?? [];
+    const words = text.replace(IN_EVERY_AWS_ERROR, "").replace(/([a-z])([A-Z])/g, "$1 $2").toLowerCase().match(/[a-z]+/g) ?? [];
     return new Set(words.slice(1).map((word, index) => `${words[index]} ${word}`));
   }
 
@@ -35,6 +36,7 @@
     if (named.length) return named;
     const asked = [...pairsIn(query)];
     const codes = codesIn(query);
+    if (asked.length < 2 && !codes.length) return [];
     const rarity = (holds) => 1 / Math.sqrt(entries.filter(holds).length);
     const weights = new Map(asked.map((pair) => [pair, rarity(({ pairs }) => pairs.has(pair))]));
     const shared = ({ pairs }) => asked.filter((pair) => pairs.has(pair));
@@ -53,7 +55,7 @@
         return { ...entry, quote: best.quote, score: fit(best) + weight(entry) / 2 + 4 * codeWeight(entry) };
       })
       .sort((a, b) => b.score - a.score);
-    return ranked.filter(({ score }) => score > ranked[0].score / 2).slice(0, MOST_MATCHES);
+    return ranked.filter(({ score }) => score > ranked[0].score / 3).slice(0, MOST_MATCHES);
   }
 
   function link({ location, name, id, quote = "" }) {

@@ -161,6 +161,11 @@ def test_a_pasted_scheduler_event_leads_to_its_entry(search):
         "11 node(s) didn't match Pod's node affinity/selector."
     )
     assert "cpu.no-target" in entries_found(search, event)
+    denied = (
+        "An error occurred (UnauthorizedOperation) when calling the DescribeInstanceTopology "
+        "operation: You are not authorized to perform this operation."
+    )
+    assert entries_found(search, denied)[0] == "topology.denied"
     assert entries_found(search, "my printer jams with thick paper") == []
     entries_found(search, 'reason: "NoSuitableNodesForHostModelMigration" --force title:')
     search.keyboard.press("Enter")
