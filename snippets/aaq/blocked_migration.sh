@@ -1,5 +1,5 @@
 kubectl patch quota native -n team-a -p '{"spec":{"hard":{"requests.memory":"5Gi"}}}'
-kubectl wait vm/web -n team-a --for=condition=Ready
+kubectl wait vm/web -n team-a --for=condition=Ready --timeout=5m
 kubectl create -n team-a -f - <<'EOF'
 apiVersion: kubevirt.io/v1
 kind: VirtualMachineInstanceMigration

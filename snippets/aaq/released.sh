@@ -1,1 +1,1 @@
-kubectl wait vm/trial -n research-sandbox --for=condition=Ready
+kubectl wait vm/trial -n research-sandbox --for=condition=Ready --timeout=5m

@@ -127,13 +127,15 @@ class _Explainer:
             waiting=True,
             unknown=unknown,
             blocks=found,
-            stop=self._stop(pod.namespace, short) if short else "",
+            stop=self._stop(charge, short) if short else "",
             notes=notes + self._snapshot.notes,
         )
 
-    def _stop(self, namespace: str, short: list[Block]) -> str:
+    def _stop(self, charge: Charge, short: list[Block]) -> str:
+        # Stopping a VM is no way to let its own migration through.
+        namespace, own = charge.pod.namespace, charge.vm if charge.role == "target" else None
         needs = tuple((each.key, each.missing) for block in short for each in block.shortfalls)
-        key = (namespace, needs, *(block.quota.title for block in short))
+        key = (namespace, own, needs, *(block.quota.title for block in short))
         if key not in self._stops:
             enough = self._neighbours[namespace]
             for name, missing in needs:
@@ -144,6 +146,7 @@ class _Explainer:
                 for each in enough
                 if each.usage
                 and each.role != "target"
+                and each.vm != own
                 and all(block.quota.in_scope(each.pod) for block in short)
             )
             self._stops[key] = next(able, "")

@@ -45,7 +45,10 @@ def usage(source: Source, *, namespace: str | None = None, mode: Mode | None = N
     """Count the pods of a namespace, or of all, in the cluster's own mode or in `mode`."""
     require_input(source)
     snapshot = read_snapshot(source, namespace, mode)
-    return tally(snapshot, snapshot.mode(mode))
+    ledger = tally(snapshot, snapshot.mode(mode))
+    if not (mode or snapshot.config.mode):
+        ledger.notes.append("No mode was found. With no VMs, every mode gives these figures.")
+    return ledger
 
 
 def tally(snapshot: Snapshot, mode: Mode) -> Ledger:
@@ -58,7 +61,7 @@ def tally(snapshot: Snapshot, mode: Mode) -> Ledger:
     )
     pods_in = defaultdict(list)
     for charge in charges:
-        pods_in[charge.pod.metadata.namespace or snapshot.namespace or ""].append(charge)
+        pods_in[charge.pod.metadata.namespace].append(charge)
     same_mode = snapshot.config.mode in (None, mode)
     balances = [_balance(each, pods_in, snapshot.seen, same_mode) for each in snapshot.quotas]
     shown = charges if snapshot.namespace is None else pods_in[snapshot.namespace]
@@ -83,9 +86,10 @@ def _balance(
     charges = [each for name in sorted(quota.namespaces) for each in pods_in.get(name, ())]
     if quota.scopes:
         charges = [each for each in charges if quota.in_scope(each.pod)]
-    unread = set() if seen is None else {n for n in quota.namespaces - seen if n not in pods_in}
-    # With no pod at all, or no namespace to match a selector with, there is nothing to count.
-    blind = seen is not None and not (seen and quota.namespaces)
+    unread = frozenset() if seen is None else quota.namespaces - seen
+    # A dump with none of the quota's pods proves nothing, unless its status says that it is idle.
+    idle = bool(quota.reported) and not any(quota.reported.values())
+    blind = seen is not None and unread == quota.namespaces and not idle
     used = {}
     for key in quota.hard:
         if is_from_pods(key) and not blind:

@@ -120,7 +120,7 @@ def _selection(
     relabel = shlex.join(["kubectl", "label", "namespace", *left_out, f"{LABEL}=true"])
     if left_out and settings_seen:
         fix = relabel if default else "label it to match AAQ's namespaceSelector"
-        yield check.fail(title, f"namespace {some(left_out)} is not selected, so no pod waits", fix)
+        yield check.fail(title, f"namespace not selected, so no pod waits: {some(left_out)}", fix)
     elif left_out:
         yield check.unknown(
             title,
@@ -135,8 +135,8 @@ def _selection(
         yield check.unknown(title, f"the labels of {which} were not seen", fix)
     elif not left_out:
         names = some(sorted(quota.namespaces))
-        by = "" if settings_seen else " by the default selector"
-        yield check.ok(title, f"namespace {names} is selected{by}")
+        by = "" if settings_seen else ", by its default selector"
+        yield check.ok(title, f"AAQ gates pods in {names}{by}")
     if default and (odd := [n for n, each in labels.items() if each.get(LABEL) == "false"]):
         yield check.warn(
             title, f'{LABEL}="false" still selects {some(odd)}', "remove the label to stop gating"

@@ -11,6 +11,7 @@ from kubeguides.kube.objects import LabelSelector, Requirement
 from kubeguides.kube.quantity import Amounts, amounts
 from kubeguides.kube.resources import pod_requests
 from kubeguides.kube.selectors import matches, satisfies
+from kubeguides.kube.source import T
 
 GROUP = "aaq.kubevirt.io"
 
@@ -175,7 +176,7 @@ def as_quota(record: Arq | Acrq, namespaces: Iterable[Namespace] = ()) -> Quota:
 
 def read_quotas(source: Source, namespace: str | None = None) -> list[Quota]:
     """AAQ's quotas that may apply in a namespace, or in any: namespaced ones first."""
-    local = [as_quota(_placed(each, namespace)) for each in source.list(Arq, namespace=namespace)]
+    local = [as_quota(placed(each, namespace)) for each in source.list(Arq, namespace=namespace)]
     try:
         wide = source.list(Acrq)
         namespaces = source.list(Namespace) if wide else []
@@ -196,10 +197,10 @@ def read_quotas(source: Source, namespace: str | None = None) -> list[Quota]:
 def read_native_quotas(source: Source, namespace: str | None = None) -> list[Quota]:
     """The ResourceQuotas that AAQ did not make."""
     found = source.list(NativeQuota, namespace=namespace)
-    return [as_quota(_placed(each, namespace)) for each in found if GROUP not in each.labels]
+    return [as_quota(placed(each, namespace)) for each in found if GROUP not in each.labels]
 
 
-def _placed(record: Arq, namespace: str | None) -> Arq:
+def placed(record: T, namespace: str | None) -> T:
     """A manifest that names no namespace, placed as `kubectl apply -n` would place it."""
     if record.namespace or not namespace:
         return record

@@ -4,7 +4,7 @@ from kubeguides.aaq.charges import vmi_name
 from kubeguides.aaq.config import Config, read_config, require_aaq
 from kubeguides.aaq.keys import Mode
 from kubeguides.aaq.overhead import Sizing
-from kubeguides.aaq.quotas import Acrq, AppliedAcrq, Arq, Quota, read_quotas
+from kubeguides.aaq.quotas import Acrq, AppliedAcrq, Arq, Quota, placed, read_quotas
 from kubeguides.errors import ApiError, KubeguidesError
 from kubeguides.kube import Cluster, Pod, Record, Source
 from kubeguides.kubevirt.settings import KUBEVIRT
@@ -56,6 +56,8 @@ def read_snapshot(source: Source, namespace: str | None, mode: Mode | None) -> S
         if error.status != 403 or scope == namespace:
             raise
         scope, pods = namespace, source.list(Pod, namespace=namespace)
+    if namespace:
+        pods = [placed(pod, namespace) for pod in pods]
     launchers = [pod for pod in pods if vmi_name(pod)]
     vmis = source.list(Vmi, namespace=scope) if launchers else []
     migrations = source.list(Migration, namespace=scope) if launchers else []

@@ -105,7 +105,7 @@ def enable(
     if output is Format.json:
         print_json(change.body)
     else:
-        print(f"# Pipe this to: {printable(change.command)}\n{to_yaml(change.body)}", end="")
+        print(f"# Pipe this to:\n# {printable(change.command)}\n{to_yaml(change.body)}", end="")
 
 
 @app.command()

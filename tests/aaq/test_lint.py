@@ -1,0 +1,96 @@
+import pytest
+
+from kubeguides.aaq import Mode, lint
+from kubeguides.aaq.config import LABEL
+from kubeguides.kube import Files
+from tests.aaq.objects import V1, aaq, acrq, arq, command, hco, namespace, thing, vm
+
+GOOD = {"requests.cpu/vmi": "4"}
+GATE_ON = {"featureGates": {"enableApplicationAwareQuota": True}}
+
+
+def problems(*objects, **options):
+    found = lint(Files(objects), **options)
+    return {
+        f"{each.status} {each.id.removeprefix('aaq.')}" for each in found if each.status != "ok"
+    }
+
+
+@pytest.mark.parametrize(
+    ("mode", "hard", "expected"),
+    [
+        (Mode.DEDICATED, GOOD | {"requests.memory": "1Gi", "requests.storage": "1Ti"}, None),
+        (Mode.DEDICATED, {"cpu/vmi": "4", "pods": "9"}, None),
+        (Mode.DEDICATED, {"count/virtualmachines.kubevirt.io": 3, "count/secrets": 3}, None),
+        (Mode.POD, {"requests.nvidia.com/A100": 1, "requests.hugepages-1Gi": "4Gi"}, None),
+        (Mode.DEDICATED, {"cpu/vmi": "4"}, "fail short-keys"),
+        (Mode.DEDICATED, GOOD | {"limits.cpu/vmi": "4"}, "fail key-never-charged"),
+        (Mode.VIRTUAL, GOOD, "fail key-never-charged"),
+        (Mode.DEDICATED, {"requests.cpu": "4"}, "warn vms-not-limited"),
+        (Mode.DEDICATED, {"requests.cpu/vm": "4"}, "fail unknown-key"),
+        (Mode.POD, {"request.cpu": "4"}, "fail unknown-key"),
+        (Mode.POD, {"nvidia.com/gpu": "4"}, "fail unknown-key"),
+        (Mode.POD, {"limits.nvidia.com/gpu": "4"}, "fail unknown-key"),
+        (Mode.POD, {"pods": "1.5"}, "fail unknown-key"),
+        (Mode.DEDICATED, {"requests.memory/vmi": 8}, "warn unknown-key"),
+        (Mode.VIRTUAL, {"requests.nvidia.com/A100": 0}, "fail gpu-keys"),
+        (Mode.POD, {"count/pods": "4"}, "warn count-pods"),
+        (Mode.POD, {"limits.cpu": "4"}, "warn launcher-figures"),
+    ],
+)
+def test_each_key_is_judged_by_the_mode(mode, hard, expected):
+    assert problems(aaq(mode.value), namespace(), arq(hard)) == {expected} - {None}
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        ([namespace(labels={}), arq(GOOD)], "fail namespace-not-selected"),
+        ([namespace(labels={LABEL: "false"}), arq(GOOD)], "warn namespace-not-selected"),
+        ([arq(GOOD)], "unknown namespace-not-selected"),
+        ([namespace(), arq({"cpu": 1}), vm("v")], "fail vms-not-limited"),
+        ([namespace(), arq(GOOD, scopes=["Terminating"])], "warn scopes"),
+        ([namespace(), arq(GOOD | {"cpu": 1}, scopes=["BestEffort"])], "fail scopes"),
+        ([namespace(), acrq(GOOD, {})], "warn cluster-quota"),
+        (
+            [
+                namespace(),
+                arq(GOOD),
+                thing("v1", "ResourceQuota", "n", "a", spec={"hard": {"cpu": 1}}),
+            ],
+            "warn native-quota",
+        ),
+    ],
+)
+def test_the_quotas_surroundings_are_checked(objects, expected):
+    assert problems(aaq(), *objects) == {expected}
+
+
+def test_a_custom_selector_replaces_the_label():
+    settings = aaq(namespaceSelector={"matchLabels": {"t": "x"}})
+    assert problems(settings, namespace(), arq(GOOD)) == {"fail namespace-not-selected"}
+    assert not problems(settings, namespace(labels={"t": "x"}), arq(GOOD))
+
+
+@pytest.mark.parametrize(
+    ("owner", "version", "expected"),
+    [
+        (hco(**GATE_ON), "4.18", set()),
+        (hco(**GATE_ON), "4.19", {"fail dead-switch", "fail not-enabled"}),
+        (hco(**GATE_ON), None, {"unknown dead-switch"}),
+        (hco(enableApplicationAwareQuota=True), "1.14", {"fail dead-switch", "fail not-enabled"}),
+        (hco(enableApplicationAwareQuota=True), "1.18", set()),
+        (hco(V1, deployment={"applicationAwareConfig": {"enable": True}}), None, set()),
+        (aaq("VmiPodUsage", field="vmiCalcConfigName"), None, {"fail mode-field"}),
+        (aaq("Virtual"), None, {"fail mode-field"}),
+    ],
+)
+def test_the_switch_and_the_mode_must_be_where_they_are_read(owner, version, expected):
+    assert problems(owner, hco_version=version) == expected
+
+
+def test_manifests_pass_only_once_the_mode_is_given():
+    objects = [namespace(), arq(GOOD)]
+    assert command("lint", objects=objects).exit_code == 2
+    assert command("lint", "--mode", Mode.DEDICATED, objects=objects).exit_code == 0
+    assert command("lint", "--mode", Mode.POD, objects=objects).exit_code == 1

@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from kubeguides.aaq import Mode, explain, usage
+from kubeguides.aaq.config import GATE
+from kubeguides.aaq.overhead import Sizing, memory_overhead
+from kubeguides.errors import KubeguidesError
+from kubeguides.kube import Files
+from kubeguides.kube.decoding import convert
+from kubeguides.kube.quantity import amounts
+from kubeguides.kubevirt.vms import Vmi
+from tests.aaq.objects import aaq, acrq, arq, cases, command, gated, namespace, objects_of, pod
+
+
+@pytest.mark.parametrize(("name", "case"), cases("usage").items(), ids=cases("usage"))
+def test_usage_equals_upstreams(name, case):
+    settings = aaq(case["mode"]) if case["mode"] else aaq() | {"spec": {}}
+    result = command("usage", "-o", "json", objects=[*objects_of(name), settings])
+    charged = {each["name"]: each["usage"] for each in json.loads(result.stdout)["pods"]}
+    assert amounts(charged[case["pod"]["metadata"]["name"]]) == amounts(case["expected_usage"])
+
+
+@pytest.mark.parametrize("case", cases("overhead").values(), ids=cases("overhead"))
+def test_overhead_equals_upstreams(case):
+    sizing = Sizing(overhead_ratio=float(case["additional_ratio"] or 1))
+    spec = convert(case["vmi"], Vmi, origin="").spec
+    assert memory_overhead(spec, sizing) == case["expected_overhead_bytes"]
+
+
+def test_the_table_shows_what_is_free_and_who_uses_the_rest():
+    quota = arq({"cpu": "2", "requests.storage": "1Gi"})
+    text = command("usage", objects=[quota, pod("p", "1500m"), gated("w", "1")]).stdout
+    assert "cpu 1500m 2 500m pod/p 1500m requests.storage unknown 1Gi" in " ".join(text.split())
+
+
+def test_a_dump_too_small_to_answer_is_refused():
+    launcher, vmi = objects_of("dedicated-basic")
+    quota = arq({"requests.cpu/vmi": "4"}, namespace="team-a")
+    with pytest.raises(KubeguidesError, match="Pass --mode"):
+        usage(Files([launcher, vmi, quota]))
+    with pytest.raises(KubeguidesError, match="no VirtualMachineInstance for 1 launcher"):
+        usage(Files([launcher, quota]), mode=Mode.DEDICATED)
+    assert usage(Files([quota])).balances[0].used == {}
+
+
+def test_a_quota_whose_pods_are_not_in_the_dump_is_unknown():
+    assert usage(Files([arq({"cpu": "2"}), pod("p", "1", namespace="b")])).balances[0].used == {}
+
+
+def test_explain_names_every_quota_the_smallest_stop_and_a_second_gate():
+    objects = [
+        namespace("a", {"team": "x"}),
+        namespace("b", {"team": "x"}),
+        arq({"requests.cpu": "4"}),
+        acrq({"requests.cpu": "5"}, {"team": "x"}),
+        *(pod(name, cpu) for name, cpu in [("tiny", "100m"), ("mid", "1"), ("big", "2")]),
+        pod("far", "1500m", namespace="b"),
+        pod("w", "1", gates=[GATE, "example.com/hold"]),
+    ]
+    (found,) = explain(Files(objects), "pod/w", namespace="a")
+    missing = [(block.quota.title, block.shortfalls[0].missing) for block in found.blocks]
+    assert missing == [("arq a/q", 100), ("acrq wide", 600)]
+    assert (found.stop, found.other_gates) == ("pod/mid", ["example.com/hold"])
+    assert '{"spec":{"quota":{"hard":{"requests.cpu":"5600m"}}}}' in found.blocks[1].command
+
+
+@pytest.mark.parametrize(
+    ("quota", "held"),
+    [
+        (arq({"cpu": "2"}), False),
+        (arq({"cpu": "1999m"}), True),
+        (arq({"cpu": "2", "memory": "0"}), False),
+        (arq({"count/pods": "2"}), True),
+        (arq({"pods": "2"}), False),
+        (arq({"cpu": "500m"}, scopes=["Terminating"]), True),
+        (acrq({"cpu": "500m"}, {}, scopes=["Terminating"]), False),
+        (arq({"cpu": "9"}) | {"status": {"used": {"cpu": "9"}}}, True),
+    ],
+)
+def test_the_gate_keeps_upstreams_rules(quota, held):
+    (found,) = explain(Files([namespace(), quota, pod("p", "1"), gated("w", "1")]))
+    assert bool(found.blocks) is held
+
+
+def test_hotplug_waits_for_the_increase_only():
+    target, *rest = objects_of("dedicated-hotplug-target")
+    target["spec"]["schedulingGates"] = [{"name": GATE}]
+    quota = arq({"requests.cpu/vmi": "3"}, namespace="team-a")
+    (found,) = explain(Files([target, *rest, quota, aaq()]), "vm/vm1")
+    assert found.blocks[0].event == (
+        "exceeded quota: q, requested: requests.cpu/vmi=2, used: requests.cpu/vmi=2, "
+        "limited: requests.cpu/vmi=3"
+    )
+    assert found.stop == ""
+
+
+def test_explain_without_quotas_in_the_dump_is_unknown():
+    assert command("explain", objects=[gated("w", "1")]).exit_code == 2
