@@ -18,7 +18,7 @@ def rows():
     note = "" if theirs else "not run: needs kind and Docker"
     measure("kubeguides", "lab", "exec", "--", "true", repeats=1)
     for work, at_most in [("lab exec -- true", 0.4), ("run", 5)]:
-        # The lab's processes are not the command's children, so their memory is not seen.
+        # A lab is many processes, so the memory of the largest would mislead.
         ours = Run(measure("kubeguides", *work.split()).seconds)
         yield Row(f"`kubeguides {work}`", ours, "`kind create cluster`", theirs, at_most, note=note)
 
