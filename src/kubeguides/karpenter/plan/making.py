@@ -85,4 +85,6 @@ def _refuse_if_unfit(setup: Setup, requirements: Collection[str], choices: Choic
         )
     for name, (first, exists) in _NEEDS.items():
         if name in requirements and first not in requirements and not exists(setup):
-            raise KubeguidesError(f"{name} builds on {first}, which is missing. Plan that as well")
+            raise KubeguidesError(
+                f"{name} builds on {first}, which is missing. Add --only {first}, or plan it all"
+            )

@@ -34,7 +34,9 @@ def install_chart(cluster: Cluster, values_file: str) -> None:
             f"cannot read the values in {values_file}: {error}. "
             "Write them with `kubeguides karpenter export --format helm-values`"
         ) from error
-    account = {"name": SERVICE_ACCOUNT, "namespace": NAMESPACE} | values.get("serviceAccount", {})
+    account = {"name": SERVICE_ACCOUNT, "namespace": NAMESPACE} | (
+        values.get("serviceAccount") or {}
+    )
     cluster.apply(_SERVICE_ACCOUNT, {"metadata": account})
     cluster.apply(DEPLOYMENT, _deployment(values, account["name"]))
     print(f"staged the chart karpenter {DEFAULT} with {values_file}")
@@ -56,7 +58,7 @@ def _crd(crd: Crd) -> Json:
 
 
 def _deployment(values: Json, service_account: str) -> Json:
-    settings, controller = values.get("settings", {}), values.get("controller", {})
+    settings, controller = values.get("settings") or {}, values.get("controller") or {}
     variables = [
         {
             "name": re.sub("(?<=[a-z])(?=[A-Z])", "_", key).upper(),
