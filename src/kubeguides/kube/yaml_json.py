@@ -1,8 +1,8 @@
 """YAML to JSON, with the values that kubectl reads.
 
 kubectl follows YAML 1.1, where `no` is false, `0644` is octal and `<<` merges. yaml-rs follows
-1.2, and is some ten times faster than anything that does not. So yaml-rs reads every object on
-which the two agree, which is all that kubectl writes, and libyaml's parser reads the rest.
+1.2, but is much the fastest. So it reads every object on which the two agree, as they do on what
+kubectl writes, and libyaml's parser reads the rest.
 """
 
 import re
@@ -23,7 +23,8 @@ _DISPUTED = rf"\s++(?:[\[{{][^\]}}]|(?:{_WORD}|{_NUMBER})(?=[ \t]*(?:[#\r\n]|$))
 # Two patterns, since one that starts with a fixed character is searched several times faster.
 _DISPUTED_VALUES = (re.compile(rf":{_DISPUTED}"), re.compile(rf"-{_DISPUTED}"))
 _NO_ALIASES = yaml_rs.AliasLimits(max_total_replayed_events=0)
-_LINE = 2000
+_STRIDE = 500
+_DEEP = re.compile(rf"[-?: \t]{{{_STRIDE}}}")
 
 
 class YamlError(ValueError):
@@ -79,8 +80,8 @@ def _json(text: str, start: int, end: int) -> bytes:
 
 def _quickly(piece: str) -> bytes | None:
     """The JSON by yaml-rs, or None where kubectl might read something else."""
-    # Nesting that is deep enough to overflow yaml-rs's stack needs a long line.
-    if any(piece.find("\n", at, at + _LINE) < 0 for at in range(0, len(piece) - _LINE, _LINE)):
+    # Nesting that is deep enough to overflow yaml-rs's stack needs a long run of indentation.
+    if any(_DEEP.match(piece, at) for at in range(0, len(piece), _STRIDE)):
         return None
     with suppress(ValueError, TypeError, OverflowError, RecursionError):
         value: Any = yaml_rs.loads(piece, parse_datetime=False, alias_limits=_NO_ALIASES)

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 MAX_DEPTH = 200
-MAX_ALIASED = 50_000_000
-"""How many characters a document's aliases may stand for in all."""
+_MAX_GROWTH, _MAX_ALIASED = 1000, 500_000_000
+"""A document's aliases may stand for so many times its length, and so many characters."""
 
 _WORDS = {
     spelling: value
@@ -42,7 +42,7 @@ class _Reader:
         self._events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._size = 0
-        self._aliased = 0
+        self._allowance = min(_MAX_GROWTH * len(text), _MAX_ALIASED)
 
     def document(self) -> Any:
         values = [
@@ -98,11 +98,10 @@ class _Reader:
             raise Refused("an alias names no earlier anchor", event.start_mark)
         value, size = self._anchors[event.anchor]
         self._size += size
-        self._aliased += size
-        if self._aliased > MAX_ALIASED:
-            raise Refused(
-                f"aliases expand to more than {MAX_ALIASED // 10**6} MB", event.start_mark
-            )
+        self._allowance -= size
+        if self._allowance < 0:
+            limit = f"{_MAX_GROWTH} times the document or {_MAX_ALIASED // 10**6} MB"
+            raise Refused(f"aliases expand past the limit of {limit}", event.start_mark)
         return value
 
 
