@@ -5,6 +5,7 @@
 (() => {
   const SITE = new URL("..", document.currentScript.src);
   const MOST_MATCHES = 3;
+  const FINDING = /(?:warn|fail|unknown) {2,}(.+)\n(?: +fix: .+\n)? +see: kubeguides docs (\S+)/g;
   const IN_EVERY_AWS_ERROR = /An error occurred|when calling the/g;
 
   // An error code such as AccessDenied counts as its words.
@@ -20,14 +21,20 @@
   async function loadEntries() {
     const { docs } = await (await fetch(new URL("search/search_index.json", SITE))).json();
     const parse = (html) => new DOMParser().parseFromString(html, "text/html").body;
+    // An entry also answers to the findings that the guides' recorded output shows for it.
+    const printed = docs
+      .filter(({ text }) => text.includes("see: kubeguides docs"))
+      .flatMap(({ text }) => [...parse(text).textContent.matchAll(FINDING)]);
     return docs.flatMap(({ location, title, text }) => {
       const [, guide, anchor] = location.match(/^guides\/(.+)\/troubleshooting\/#(.+)/) ?? [];
       if (!guide) return [];
       const body = parse(text);
       const name = parse(title).textContent;
-      const quoted = [name, ...[...body.querySelectorAll("code")].map((code) => code.textContent)];
+      const id = `${guide}.${anchor}`;
+      const findings = printed.filter((each) => each[2] === id).map((each) => each[1]);
+      const quoted = [name, ...[...body.querySelectorAll("code")].map((code) => code.textContent), ...findings];
       const quotes = quoted.map((quote) => ({ quote, pairs: pairsIn(quote), codes: codesIn(quote) }));
-      return { location, name, id: `${guide}.${anchor}`, quotes, pairs: pairsIn(`${name} ${body.textContent}`) };
+      return { location, name, id, quotes, pairs: pairsIn([name, body.textContent, ...findings].join(" ")) };
     });
   }
 

@@ -25,10 +25,10 @@ def assert_downloads_hold_the_steps_in_order(site):
     for page in runnable_pages():
         address = Html(built(site, page)).downloads[f"kubeguides-{page.guide}.zip"]
         archive = zipfile.ZipFile(io.BytesIO(base64.b64decode(address.partition(",")[2])))
-        folder = zipfile.Path(archive, f"kubeguides-{page.name}/")
-        scripts = sorted((p for p in folder.iterdir() if p.name[0].isdigit()), key=str)
+        numbered = re.compile(rf"kubeguides-{page.name}/\d")
+        scripts = sorted(filter(numbered.match, archive.namelist()))
         for script, step in zip(scripts, page.steps, strict=True):
-            assert script.read_text(encoding="utf-8").endswith(f"\n{step.text}\n")
+            assert archive.read(script).decode().endswith(f"\n{step.text}\n")
 
 
 def test_no_link_or_anchor_is_broken_and_nothing_loads_from_outside(site):
