@@ -6,8 +6,10 @@ cluster = connect()
 manifest = read_files("job.yaml")
 
 placement = place(read_tree(cluster), Workload.read(manifest))
+for finding in placement.findings:
+    print(f"{finding.status}: {finding.subject}: {finding.message}")
 if not placement.fits:
-    raise SystemExit(f"Only {placement.capacity} of {placement.pods} pods would fit.")
+    raise SystemExit(1)
 
 (job,) = manifest.raw(JOB)
 job["metadata"].setdefault("namespace", cluster.namespace)

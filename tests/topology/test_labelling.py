@@ -177,6 +177,14 @@ def test_a_stopped_instance_keeps_its_labels_and_does_not_blank_its_type():
     assert [each.node for each in plan.changes] == [name(running)]
 
 
+def test_a_terminated_instance_is_not_waited_for():
+    (gone,) = launch()
+    Aws(region="us-west-2").client("ec2").terminate_instances(InstanceIds=[name(gone)])
+    (finding,) = Labeller(Aws(region="us-west-2")).plan(Files([gone])).findings
+    assert finding.message == "the instance is terminated"
+    assert finding.fix.startswith("Delete the node")
+
+
 def test_an_empty_reply_for_a_labelled_node_is_unknown_and_removes_nothing():
     plan = plan_for(launch("m6i.large", path="t/m/x"))
     assert ([each.status for each in plan.findings], plan.changes) == (["unknown"], [])

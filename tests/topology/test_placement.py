@@ -7,6 +7,7 @@ from kubeguides.errors import KubeguidesError
 from kubeguides.kube import Files, Node, PodSpec
 from kubeguides.kube.decoding import convert
 from kubeguides.kube.scheduling import obstacle
+from kubeguides.lab.nodes import worker
 from kubeguides.topology import Workload, place, read_tree
 from kubeguides.topology.layers import HOSTNAME, layer_key
 from tests.topology.fleet import GPU, MIXED, job, node, pod, topology
@@ -101,6 +102,7 @@ APART = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "trai
         {"affinity": {"podAntiAffinity": {REQUIRED: [APART]}}},
         {"ports": [{"containerPort": 22, "hostPort": 2222}]},
         {"ports": [{"containerPort": 22}], "hostNetwork": True},
+        {"initContainers": [{"restartPolicy": "Always", "ports": [{"hostPort": 2222}]}]},
     ],
 )
 def test_a_template_that_allows_one_pod_a_node_gets_one(spec):
@@ -157,6 +159,57 @@ def test_a_preferred_affinity_excludes_no_node_and_has_a_term_for_each_layer():
     assert len(allowed(MIXED, result)) == len(MIXED)
 
 
+def test_a_pinned_pod_that_spills_still_prefers_the_chosen_switches():
+    fleet = [node("a", "t/m/x"), node("b", "t/m/x")]
+    (terms,) = placed(fleet, job(1), preferred=True, pin=True).affinity["nodeAffinity"].values()
+    keys = [[each["key"] for each in term["preference"]["matchExpressions"]] for term in terms]
+    assert [HOSTNAME in each for each in keys] == [False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("key", "effect", "fits"),
+    [(GPU, "NoSchedule", True), (GPU, "NoExecute", False), (EFA, "NoSchedule", False)],
+)
+def test_requests_tolerate_the_taint_of_their_own_device_only(key, effect, fits):
+    fleet = [node("a", "t/m/x", taints=[{"key": key, "value": "true", "effect": effect}])]
+    assert place(read_tree(Files(fleet)), Workload.of_size(1, {GPU: 8})).fits is fits
+
+
+@pytest.mark.parametrize(("kubelet", "fits"), [("v1.34.1-eks-113cf36", True), ("v1.34.1", False)])
+def test_a_template_gets_its_devices_toleration_on_eks_only(kubelet, fits):
+    tainted = node("a", "t/m/x", taints=[{"key": GPU, "effect": "NoSchedule"}])
+    tainted["status"]["nodeInfo"]["kubeletVersion"] = kubelet
+    assert placed([tainted], job(1)).fits is fits
+
+
+def test_nodes_with_no_leaf_do_not_pass_for_close_together():
+    fleet = [node("a", "t/m/x"), node("b", "t/m/y"), node("c", "t"), node("d", "t")]
+    result = placed(fleet, job(2))
+    assert (result.nodes, result.domains_per_layer) == ({"a": 1, "b": 1}, [1, 1, 2])
+
+
+def test_only_unlabelled_nodes_that_could_take_a_pod_cast_doubt_on_the_answer():
+    plain = worker("plain", spec={"taints": [{"key": "system", "effect": "NoSchedule"}]})
+    fleet = [node("a", "t/m/x"), plain, node("full"), pod("full", 8)]
+    sure = placed(fleet, job(1))
+    assert sure.left_out == {f"has no {GPU}": 1, f"has too little free {GPU}": 1}
+    assert sure.findings == []
+    assert ids(placed([*fleet, node("free")], job(1)).findings) == ["missing"]
+    assert "lacks layer labels (1)" in placed([*fleet, node("free")], job(2)).findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("only", "message"),
+    [
+        (node("a"), "no node has layer labels"),
+        (node("a", "t/m/x") | {"status": None}, "no node says what it can hold"),
+    ],
+)
+def test_nodes_that_say_too_little_are_an_error_and_not_a_job_that_does_not_fit(only, message):
+    with pytest.raises(KubeguidesError, match=message):
+        placed([only], job(1))
+
+
 def test_a_job_runs_no_more_pods_at_once_than_it_has_completions():
     manifest = job(8)
     manifest["spec"]["completions"] = 3
@@ -167,7 +220,7 @@ def test_a_job_runs_no_more_pods_at_once_than_it_has_completions():
 @pytest.mark.parametrize(
     ("objects", "message"),
     [
-        ([job(1), job(1, name="other")], "holds 2 objects with a pod template"),
+        ([job(1), job(1, name="other")], "holds 2 objects of a kind that can be placed"),
         ([node("a")], "holds 0 objects"),
         ([job(1) | {"spec": None}], "has no containers"),
         ([job(1) | {"spec": {"template": "text"}}], "Expected `object`"),

@@ -43,13 +43,13 @@ def test_a_switch_in_two_places_fails_once(paths, subject, message):
     assert (finding["subject"], finding["message"], result.exit_code) == (subject, message, 1)
 
 
-def test_a_node_with_a_gap_is_left_out_and_one_shallower_than_its_type_is_doubted():
-    fleet = [node("whole", "t/m/x"), node("gap", "t//x"), node("short", "t/m")]
-    tree = read_tree(Files(fleet), with_pods=False)
-    assert tree.incomplete == ["gap"]
+def test_a_node_with_a_gap_or_no_leaf_is_left_out_and_one_shallower_than_its_type_is_doubted():
+    paths = {"four": "t/m/y/z", "three": "t/m/x", "gap": "t//x", "short": "t/m"}
+    tree = read_tree(Files([node(*each) for each in paths.items()]), with_pods=False)
+    assert tree.incomplete == ["gap", "short"]
     assert {(each.id, each.subject) for each in tree.findings()} == {
-        ("topology.incomplete", "gap"),
-        ("topology.incomplete", "short"),
+        ("topology.incomplete", "gap, short"),
+        ("topology.incomplete", "three"),
     }
 
 

@@ -156,10 +156,13 @@ def place(
         typer.Option(metavar="PATH", help="A Job, StatefulSet, Deployment, PodTemplate or Pod."),
     ] = None,
     tolerate: Annotated[
-        list[str] | None, _many("--tolerate", "KEY", "With --requests, a taint to tolerate.")
+        list[str] | None, _many("--tolerate", "KEY", "With --requests, another taint to tolerate.")
     ] = None,
     per_node: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The most pods on one node.")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="The most pods on one node. The affinity cannot enforce it."
+        ),
     ] = None,
     any_zone: Annotated[bool, typer.Option("--any-zone", help="The job may span zones.")] = False,
     any_type: Annotated[
@@ -180,10 +183,11 @@ def place(
     """Choose the nodes that put a job under the fewest switches. Changes nothing.
 
     Prints the hosts in rank order, and an affinity to paste. Exit status 1 if it does not fit.
+    With --requests, the pods tolerate the taints named after their devices, as on EKS.
 
     \b
     Examples:
-      kubeguides topology place --pods 8 --requests nvidia.com/gpu=8 --tolerate nvidia.com/gpu
+      kubeguides topology place --pods 8 --requests nvidia.com/gpu=8
       kubeguides topology place --template job.yaml --preferred
       kubeguides topology place --template job.yaml --pin -o json | jq -r '.hosts[]' > hostfile
     """

@@ -50,7 +50,7 @@ def node_findings(findings: Sequence[Finding], calls: int) -> None:
 
 def tree(shown: Tree, resources: list[str], findings: list[Finding], output: Format) -> None:
     if not resources:
-        rooms = shown.room.values()
+        rooms = [shown.room[node.name] for each in shown.switches for node in each.nodes]
         resources = [name for name in _ACCELERATORS if any(name in room for room in rooms)]
         resources += ["cpu", "memory"]
     totals = shown.totals(resources)

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from kubeguides.kube.objects import Requirement
+from kubeguides.kube.objects import Node, Requirement
 from kubeguides.kube.selectors import parse_selector
 from kubeguides.kube.source import Json
-from kubeguides.topology.layers import Path, layer_key
+from kubeguides.topology.layers import HOSTNAME, Path, layer_key
 from kubeguides.topology.tree import Tree
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -16,22 +16,26 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 def node_affinity(
     tree: Tree,
     paths: Sequence[Path],
-    labels: Mapping[str, list[str]],
+    labels: Mapping[str, str],
+    pinned: Sequence[Node],
     own: Json,
     *,
     preferred: bool,
 ) -> Json:
     """The pod's `own` affinity, narrowed to the nodes that attach at these paths.
 
-    They must also have one of the given values for each of the `labels`, and match the
-    selector that the tree was read with.
+    They must also have these `labels`, match the selector that the tree was read with, and be
+    among the `pinned` nodes if there are any.
     """
-    shared = [_one_of(key, values) for key, values in labels.items()]
+    shared = [_one_of(key, [value]) for key, value in labels.items()]
     shared += map(_expression, parse_selector(tree.selector or "").match_expressions)
+    hosts = [node.labels.get(HOSTNAME, node.name) for node in pinned]
+    pin = [_one_of(HOSTNAME, hosts)] if hosts else []
     rules = dict(own.get("nodeAffinity") or {})
     if preferred:
-        rules[_PREFERRED] = [*rules.get(_PREFERRED, []), *_weighted(paths, shared)]
+        rules[_PREFERRED] = [*rules.get(_PREFERRED, []), *_weighted(paths, shared, pin)]
     else:
+        shared += pin
         # Terms are alternatives, so each of the pod's own has to be narrowed by each new one.
         mine = [*filter(None, rules.get(_REQUIRED, {}).get("nodeSelectorTerms", []))] or [{}]
         rules[_REQUIRED] = {
@@ -58,7 +62,7 @@ def _alternatives(tree: Tree, paths: Sequence[Path]) -> Iterable[list[Json]]:
         yield expressions
 
 
-def _weighted(paths: Sequence[Path], shared: list[Json]) -> Iterable[Json]:
+def _weighted(paths: Sequence[Path], shared: list[Json], pin: list[Json]) -> Iterable[Json]:
     """A term for each layer, the lowest heaviest, so that a pod that spills lands nearby."""
     depth = max(map(len, paths))
     for layer in range(1, depth + 1):
@@ -66,6 +70,8 @@ def _weighted(paths: Sequence[Path], shared: list[Json]) -> Iterable[Json]:
         expressions = [_one_of(layer_key(layer), names), *shared]
         weight = max(100 // 2 ** (depth - layer), 1)
         yield {"weight": weight, "preference": {"matchExpressions": expressions}}
+    if pin:
+        yield {"weight": 100, "preference": {"matchExpressions": pin}}
 
 
 def _expression(each: Requirement) -> Json:

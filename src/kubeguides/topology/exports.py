@@ -117,8 +117,7 @@ def metrics(tree: Tree, *, metric: str | None = None, layer: int | None = None) 
 
 
 def _by_depth(tree: Tree) -> dict[int, list[Node]]:
-    if not tree.attached:
-        raise KubeguidesError("no node has layer labels. Run `kubeguides topology label` first")
+    tree.require_labels()
     found: dict[int, list[Node]] = defaultdict(list)
     for path, nodes in tree.attached.items():
         found[len(path)] += nodes

@@ -11,8 +11,8 @@ from kubeguides.kube import Node, Source
 from kubeguides.topology import checks
 from kubeguides.topology.changes import LabelPlan, change_for
 from kubeguides.topology.instances import instance_of
-from kubeguides.topology.layers import INSTANCE_TYPE, REGION, path_of
-from kubeguides.topology.tree import nodes_of
+from kubeguides.topology.layers import REGION, path_of
+from kubeguides.topology.tree import nodes_of, type_of
 
 if TYPE_CHECKING:
     from kubeguides.aws import Aws
@@ -61,7 +61,7 @@ class Labeller:
     ) -> LabelPlan:
         """Check the nodes against EC2. This changes nothing; `LabelPlan.apply` does."""
         nodes = sorted(nodes_of(source, selector), key=lambda node: node.name)
-        self._supported |= {_type(node) for node in nodes if path_of(node.labels) != ()}
+        self._supported |= {type_of(node) for node in nodes if path_of(node.labels) != ()}
         findings, asked = [], {}
         for node in nodes:
             instance = instance_of(node)
@@ -77,7 +77,7 @@ class Labeller:
         changes, silent = [], {}
         for node, instance in asked.values():
             if wanted := answers.labels.get(instance):
-                self._supported.add(_type(node))
+                self._supported.add(type_of(node))
                 if change := change_for(node, wanted):
                     changes.append(change)
                 right = checks.LABELLED.ok(node.name, "the labels match EC2")
@@ -91,7 +91,7 @@ class Labeller:
         return LabelPlan(findings, changes, self._api.calls - calls)
 
     def _reason_not_to_ask(self, node: Node) -> Finding | None:
-        region, kind = node.labels.get(REGION, self._region), _type(node)
+        region, kind = node.labels.get(REGION, self._region), type_of(node)
         for name, listed in ((region, self._regions), (kind, self._types)):
             if name and listed and name not in listed:
                 fix = "Add it to the list, or give no list, to have it checked"
@@ -139,6 +139,8 @@ class Labeller:
                 yield self._not_found(node)
             elif state != "running":
                 fix = "Run this again once it runs; it may start under other switches"
+                if state in ("shutting-down", "terminated"):
+                    fix = "Delete the node, if the cloud controller does not"
                 yield checks.NOT_RUNNING.warn(node.name, f"the instance is {state}", fix)
             elif kind in self._supported or path_of(node.labels) != ():
                 message = f"EC2 gave no topology for this running {kind}; any labels are kept"
@@ -166,12 +168,8 @@ class Labeller:
 
 
 def _unsupported_type(node: Node, kind: str) -> Finding:
-    fix = "Run jobs that need placement on a supported type, such as p5.48xlarge"
+    fix = "If AWS lists the type as supported, run this again; EC2 can lag behind a launch"
     return checks.UNSUPPORTED_TYPE.ok(node.name, f"EC2 gives no topology for {kind}", fix)
-
-
-def _type(node: Node) -> str:
-    return node.labels.get(INSTANCE_TYPE, "")
 
 
 def _names(given: Collection[str]) -> set[str]:

@@ -12,14 +12,7 @@ from kubeguides.kube.source import Json
 from kubeguides.text import plural, some
 from kubeguides.topology import checks
 from kubeguides.topology.affinity import node_affinity
-from kubeguides.topology.layers import (
-    HOSTNAME,
-    INSTANCE_TYPE,
-    ZONE,
-    ZONE_ID,
-    Path,
-    switches_per_layer,
-)
+from kubeguides.topology.layers import INSTANCE_TYPE, ZONE, ZONE_ID, Path, switches_per_layer
 from kubeguides.topology.search import fewest_switches
 from kubeguides.topology.tree import Tree
 from kubeguides.topology.workloads import Workload
@@ -28,6 +21,7 @@ _Pool = tuple[tuple[str, str], ...]
 """The labels that all of a job's nodes have to share."""
 _Slots = dict[Path, dict[str, int]]
 """By path and node name, how many of the pods fit."""
+_UNLABELLED = "has room but lacks layer labels"
 
 
 class Placement(Struct, frozen=True, kw_only=True):
@@ -81,6 +75,14 @@ def place(
     pods = workload.count
     if pods < 1:
         raise KubeguidesError(f"the job has {pods} pods. Pass --pods with 1 or more")
+    tree.require_labels()
+    if not any(tree.room.values()):
+        raise KubeguidesError(
+            "no node says what it can hold (status.allocatable). "
+            "Dump whole objects: kubectl get nodes,pods -A -o json"
+        )
+    if tree.on_eks:
+        workload = workload.tolerating_devices()
     pools, left_out = _pools(tree, workload, any_zone=any_zone, any_type=any_type)
     sizes = {
         pool: {path: sum(nodes.values()) for path, nodes in slots.items()}
@@ -100,6 +102,10 @@ def place(
             pods=pods, fits=False, capacity=capacity, left_out=left_out, findings=findings
         )
 
+    if count := left_out.get(_UNLABELLED):
+        message = "left out for lack of layer labels, so a tighter placement may exist"
+        fix = "Find out why: kubeguides topology label"
+        findings.append(checks.MISSING.warn(f"{plural(count, 'node')} with room", message, fix))
     choices = []
     for pool, size in sizes.items():
         if totals[pool] >= pods:
@@ -108,10 +114,7 @@ def place(
     counts, held, pool, paths = min(choices)
     taken = _fill({name: n for path in paths for name, n in pools[pool][path].items()}, pods)
     ranked = {name: path for path in paths for name in pools[pool][path] if name in taken}
-    labels = {key: [value] for key, value in pool}
-    if pin:
-        chosen = (node for path in paths for node in tree.attached[path] if node.name in taken)
-        labels[HOSTNAME] = [node.labels.get(HOSTNAME, node.name) for node in chosen]
+    pinned = [node for node in tree.nodes if node.name in taken] if pin else []
     return Placement(
         pods=pods,
         fits=True,
@@ -121,7 +124,9 @@ def place(
         leftover=held - pods,
         paths=ranked,
         pool=dict(pool),
-        affinity=node_affinity(tree, paths, labels, workload.affinity, preferred=preferred),
+        affinity=node_affinity(
+            tree, paths, dict(pool), pinned, workload.affinity, preferred=preferred
+        ),
         left_out=left_out,
         findings=findings,
     )
@@ -135,21 +140,27 @@ def _pools(
     keys = [] if any_zone else [ZONE if named else ZONE_ID]
     keys += [] if any_type else [INSTANCE_TYPE]
     pools: dict[_Pool, _Slots] = defaultdict(lambda: defaultdict(dict))
-    left_out = Counter({"lacks layer labels": len(tree.unlabelled) + len(tree.incomplete)})
-    for path, nodes in tree.attached.items():
-        for node in nodes:
-            name, labels = node.metadata.name, node.metadata.labels
-            if reason := obstacle(spec, node):
-                left_out[reason] += 1
-            elif fit := how_many_fit(wanted, tree.room[name]):
-                pool = tuple([(key, labels[key]) for key in keys if key in labels])
-                pools[pool][path][name] = min(fit, workload.per_node or fit)
-            else:
-                room = tree.room[name]
-                short = next((r for r, n in wanted.items() if room.get(r, 0) < n > 0), "pods")
-                lack = "too little free" if short in room else "no"
-                left_out[f"has {lack} {short}"] += 1
-    return pools, dict((+left_out).most_common())
+    left_out: Counter[str] = Counter()
+    needed = [name for name, size in wanted.items() if size > 0 and name != "pods"]
+    paths = {node.metadata.name: path for path, nodes in tree.attached.items() for node in nodes}
+    for node in tree.nodes:
+        name, labels = node.metadata.name, node.metadata.labels
+        room = tree.room[name]
+        fit = how_many_fit(wanted, room)
+        # A node without the device is of no use, whatever its taints and labels.
+        if not fit and (absent := [r for r in needed if r not in room]):
+            left_out[f"has no {absent[0]}"] += 1
+        elif reason := obstacle(spec, node):
+            left_out[reason] += 1
+        elif not fit:
+            short = next((r for r in needed if room[r] < wanted[r]), "pods")
+            left_out[f"has too little free {short}"] += 1
+        elif name not in paths:
+            left_out[_UNLABELLED] += 1
+        else:
+            pool = tuple([(key, labels[key]) for key in keys if key in labels])
+            pools[pool][paths[name]][name] = min(fit, workload.per_node or fit)
+    return pools, dict(left_out.most_common())
 
 
 def _fill(slots: Mapping[str, int], pods: int) -> dict[str, int]:
@@ -182,6 +193,6 @@ def _no_fit(pods: int, totals: Iterable[int], left_out: Mapping[str, int]) -> Fi
         fix += "; --any-zone and --any-type let the job mix"
     if any("taint" in why for why in left_out):
         fix += "; for a taint, give --tolerate KEY or a --template that tolerates it"
-    if "lacks layer labels" in left_out:
+    if _UNLABELLED in left_out:
         fix += "; `kubeguides topology label` says why labels are missing"
     return checks.DOES_NOT_FIT.fail("job", message, fix)

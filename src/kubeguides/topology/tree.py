@@ -7,7 +7,8 @@ from functools import cached_property
 
 from kubeguides.errors import KubeguidesError
 from kubeguides.findings import Finding
-from kubeguides.kube import Node, Pod, Source
+from kubeguides.kube import Node, Pod, Record, Source
+from kubeguides.kube.objects import NodeStatus
 from kubeguides.kube.quantity import Amounts
 from kubeguides.kube.resources import add
 from kubeguides.kube.scheduling import free_room, is_schedulable
@@ -16,6 +17,19 @@ from kubeguides.topology import checks
 from kubeguides.topology.layers import INSTANCE_TYPE, Path, path_of
 
 _RELABEL = "Compare the labels with EC2: kubeguides topology label"
+_FEWEST_LAYERS = 3
+
+
+class _Info(Record, frozen=True):
+    kubelet_version: str = ""
+
+
+class _Status(NodeStatus, frozen=True):
+    node_info: _Info = _Info()
+
+
+class _Node(Node, frozen=True):
+    status: _Status = _Status()
 
 
 @dataclass
@@ -39,21 +53,37 @@ class Tree:
     """Nodes arranged by their layer labels, with the pods that run on them."""
 
     def __init__(
-        self, nodes: Iterable[Node], pods: Sequence[Pod] | None = (), *, selector: str | None = None
+        self,
+        nodes: Iterable[Node],
+        pods: Sequence[Pod] | None = (),
+        *,
+        selector: str | None = None,
+        on_eks: bool = False,
     ) -> None:
         """`pods` is None when they could not be seen; `selector` is what chose the nodes."""
-        self.pods, self.selector = pods, selector
+        self.pods, self.selector, self.on_eks = pods, selector, on_eks
+        self.nodes = sorted(nodes, key=lambda each: each.metadata.name)
         self.attached: dict[Path, list[Node]] = {}
         """The labelled nodes, by their path."""
         self.unlabelled: list[str] = []
         """The names of the nodes with no layer label."""
         self.incomplete: list[str] = []
-        """The names of the nodes that lack a layer above one that they have."""
-        for node in sorted(nodes, key=lambda each: each.metadata.name):
-            if path := path_of(node.labels):
-                self.attached.setdefault(path, []).append(node)
+        """The names of the nodes that have some of their layers and clearly lack others."""
+        paths = [(node, path_of(node.labels)) for node in self.nodes]
+        deep = {type_of(node) for node, path in paths if path and len(path) >= _FEWEST_LAYERS}
+        for node, path in paths:
+            if path == ():
+                self.unlabelled.append(node.name)
+            elif path is None or (len(path) < _FEWEST_LAYERS and type_of(node) in deep - {""}):
+                # Nodes with no leaf would seem to share one, and so win every placement.
+                self.incomplete.append(node.name)
             else:
-                (self.incomplete if path is None else self.unlabelled).append(node.name)
+                self.attached.setdefault(path, []).append(node)
+
+    def require_labels(self) -> None:
+        """Raise if no node has a place in the tree, since nothing can be said of it then."""
+        if not self.attached:
+            raise KubeguidesError("no node has layer labels. Run `kubeguides topology label` first")
 
     @cached_property
     def switches(self) -> list[Switch]:
@@ -70,8 +100,7 @@ class Tree:
     @cached_property
     def room(self) -> dict[str, Amounts]:
         """By node name, what the node's pods leave free, in thousandths."""
-        nodes = (node for nodes in self.attached.values() for node in nodes)
-        return free_room(nodes, self.pods or ())
+        return free_room(self.nodes, self.pods or ())
 
     def totals(self, resources: Sequence[str]) -> dict[Path, tuple[int, Amounts]]:
         """By switch, how many nodes are under it and what is free on those that take pods."""
@@ -111,7 +140,7 @@ class Tree:
         """What makes the tree less than trustworthy."""
         found = [*self.conflicts, *self._short_of_a_layer()]
         if self.incomplete:
-            message = "left out: a layer label is missing above one that is set"
+            message = "left out: some of the layer labels are missing"
             found.append(checks.INCOMPLETE.warn(some(self.incomplete), message, _RELABEL))
         if self.pods is None:
             message = "no pods in the dump, so this is the answer for an empty cluster"
@@ -123,7 +152,7 @@ class Tree:
         by_type: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
         for path, nodes in self.attached.items():
             for node in nodes:
-                if kind := node.labels.get(INSTANCE_TYPE):
+                if kind := type_of(node):
                     by_type[kind][len(path)].append(node.name)
         for kind, depths in by_type.items():
             for depth in sorted(depths)[:-1]:
@@ -131,9 +160,13 @@ class Tree:
                 yield checks.INCOMPLETE.warn(some(depths[depth]), message, _RELABEL)
 
 
-def nodes_of(source: Source, selector: str | None) -> list[Node]:
+def type_of(node: Node) -> str:
+    return node.labels.get(INSTANCE_TYPE, "")
+
+
+def nodes_of(source: Source, selector: str | None) -> list[_Node]:
     source.require(Node.KIND)
-    if nodes := source.list(Node, selector=selector):
+    if nodes := source.list(_Node, selector=selector):
         return nodes
     raise KubeguidesError(
         f"{source.name} has no node that matches {selector!r}. Check the selector"
@@ -147,4 +180,6 @@ def read_tree(source: Source, *, selector: str | None = None, with_pods: bool = 
     nodes = nodes_of(source, selector)
     if not with_pods:
         return Tree(nodes, selector=selector)
-    return Tree(nodes, source.list(Pod) if source.has(Pod.KIND) else None, selector=selector)
+    pods = source.list(Pod) if source.has(Pod.KIND) else None
+    on_eks = any("-eks-" in node.status.node_info.kubelet_version for node in nodes)
+    return Tree(nodes, pods, selector=selector, on_eks=on_eks)

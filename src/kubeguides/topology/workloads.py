@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from kubeguides.errors import KubeguidesError
 from kubeguides.kube import Kind, Pod, Quantity, Record, Source, milli
 from kubeguides.kube.decoding import convert
 from kubeguides.kube.objects import Container, PodSpec, PodTerm, Resources, Toleration
+from kubeguides.kube.resources import pod_requests
 from kubeguides.kube.selectors import matches
 from kubeguides.kube.source import Json
 from kubeguides.topology.layers import HOSTNAME
@@ -39,7 +40,10 @@ class Workload(Struct, frozen=True):
     def of_size(
         cls, count: int, requests: Mapping[str, Quantity], *, tolerate: Iterable[str] = ()
     ) -> "Workload":
-        """Pods with these requests, which tolerate the taints with these keys."""
+        """Pods with these requests, which tolerate their devices' taints and those with these keys.
+
+        A device's taint has the name of its resource, such as `nvidia.com/gpu`.
+        """
         for name, quantity in requests.items():
             if milli(quantity) < 0:
                 raise KubeguidesError(f"the request for {name} is negative. Give 0 or more")
@@ -47,7 +51,14 @@ class Workload(Struct, frozen=True):
             containers=(Container(resources=Resources(dict(requests))),),
             tolerations=tuple(Toleration(key, "Exists") for key in tolerate),
         )
-        return cls(Pod(spec=spec), count)
+        return cls(Pod(spec=spec), count).tolerating_devices()
+
+    def tolerating_devices(self) -> "Workload":
+        """These pods as the `ExtendedResourceToleration` admission plugin would leave them."""
+        devices = [name for name in pod_requests(self.pod) if "/" in name]
+        added = (Toleration(name, "Exists", effect="NoSchedule") for name in devices)
+        spec = structs.replace(self.pod.spec, tolerations=(*self.pod.spec.tolerations, *added))
+        return structs.replace(self, pod=structs.replace(self.pod, spec=spec))
 
     @classmethod
     def read(cls, source: Source, *, count: int | None = None) -> "Workload":
@@ -55,9 +66,9 @@ class Workload(Struct, frozen=True):
         found = [(kind, each) for kind in _KINDS for each in source.raw(kind)]
         if len(found) != 1:
             raise KubeguidesError(
-                f"{source.name} holds {len(found)} objects with a pod template. Give just one "
-                f"({', '.join(kind.name for kind in _KINDS)}); for another kind, copy its "
-                "template into a Pod"
+                f"{source.name} holds {len(found)} objects of a kind that can be placed "
+                f"({', '.join(kind.name for kind in _KINDS)}). Give just one; for another kind, "
+                "such as a JobSet, copy its pod template into a Pod and pass --pods"
             )
         ((kind, manifest),) = found
         way, counter = _KINDS[kind]
@@ -85,7 +96,8 @@ class Workload(Struct, frozen=True):
             return own and term.topology_key == HOSTNAME
 
         apart = [keeps_apart(term) for term in pod.spec.affinity.pod_anti_affinity.required]
-        ports = [port for each in rest.containers for port in each.ports]
+        sidecars = [each for each in rest.init_containers if each.restart_policy == "Always"]
+        ports = [port for each in (*rest.containers, *sidecars) for port in each.ports]
         alone = any(apart) or any(port.host_port or rest.host_network for port in ports)
         rules = {
             "podAffinity": pod.spec.affinity.pod_affinity.required,
@@ -114,14 +126,16 @@ class _Port(Record, frozen=True):
     host_port: int = 0
 
 
-class _Ports(Record, frozen=True):
+class _Container(Record, frozen=True):
     ports: tuple[_Port, ...] = ()
+    restart_policy: str = ""
 
 
 class _Rest(Record, frozen=True):
     """The parts of a pod spec that matter only for the pods to be placed."""
 
-    containers: tuple[_Ports, ...] = ()
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
     host_network: bool = False
     affinity: Json = {}
     topology_spread_constraints: tuple[Json, ...] = ()
