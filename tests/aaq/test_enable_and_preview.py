@@ -115,6 +115,13 @@ def test_the_estimate_equals_the_launcher_of_a_recorded_case(domain, case):
     )
 
 
+def test_a_malformed_vm_is_unknown_and_spoils_no_other():
+    objects = [vm("bad", {"devices": "none"}), vm("good", SMALL, namespace="b")]
+    result = preview(Files(objects), mode=Mode.POD)
+    assert "Expected `object`" in result.needs[0].problem
+    assert list(result.totals) == ["b"]
+
+
 def test_automatic_limits_and_older_versions_change_the_estimate():
     vmi = {"spec": {"domain": SMALL}}
     limits = launcher_spec(vmi, None, AutoLimits(True, 2))["containers"][0]["resources"]["limits"]

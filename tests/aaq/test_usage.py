@@ -83,6 +83,30 @@ def test_the_gate_keeps_upstreams_rules(quota, held):
     assert bool(found.blocks) is held
 
 
+@pytest.mark.parametrize(
+    ("scope", "counted"),
+    [
+        ({"scopeName": "Terminating"}, ["timed"]),
+        ({"scopeName": "BestEffort"}, ["bare"]),
+        ({"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}, ["urgent"]),
+        ({"scopeName": "PriorityClass", "operator": "Exists"}, ["urgent"]),
+        ({"scopeName": "CrossNamespacePodAffinity"}, ["near"]),
+    ],
+)
+def test_usage_honours_scopes(scope, counted):
+    term = {"topologyKey": "zone", "namespaceSelector": {}}
+    near = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    objects = [
+        arq({"pods": "9"}, scopeSelector={"matchExpressions": [scope]}),
+        pod("bare"),
+        pod("timed", "1", activeDeadlineSeconds=5),
+        pod("urgent", "1", priorityClassName="high"),
+        pod("near", "1", affinity=near),
+    ]
+    (balance,) = usage(Files(objects)).balances
+    assert [charge.pod.name for charge, _ in balance.users("pods")] == counted
+
+
 def test_hotplug_waits_for_the_increase_only():
     target, *rest = objects_of("dedicated-hotplug-target")
     target["spec"]["schedulingGates"] = [{"name": GATE}]

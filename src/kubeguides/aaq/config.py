@@ -137,7 +137,7 @@ def require_aaq(source: Source) -> None:
 
 
 def _stated_version(hco: Json | None) -> str | None:
-    versions = dig(hco, "status.versions") or []
+    versions = convert(dig(hco, "status.versions") or [], list[Json], origin="status.versions")
     found = [dig(each, "version") for each in versions if dig(each, "name") == "operator"]
     return next((str(each) for each in found if minor_version(each)), None)
 

@@ -11,6 +11,7 @@ from kubeguides.aaq.config import (
     MODE_FIELD,
     SWITCHES,
     Config,
+    config_of,
     names_openshift,
     read_config,
     switch_for,
@@ -52,11 +53,13 @@ def enable(
         raise KubeguidesError(
             "HCO makes the AAQ object itself, and reverts edits. Drop --standalone"
         )
-    chosen = mode or config.mode or Mode.DEDICATED
+    # HCO's own setting is the one to keep, even before it has reached the AAQ object.
+    present = (config_of(config.hco, None) if managed and config.hco else config).mode_name
+    chosen = mode or Mode(present or Mode.DEDICATED)
     notes = []
-    if config.enabled and config.mode not in (None, chosen):
+    if config.enabled and present not in (None, chosen):
         notes.append(
-            f"This changes the mode from {config.mode} for the whole cluster. "
+            f"This changes the mode from {present} for the whole cluster. "
             f"See first: kubeguides aaq preview -A --mode {chosen}"
         )
     wanted = None if selector is None else _label_selector(selector)

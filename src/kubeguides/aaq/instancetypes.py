@@ -11,6 +11,7 @@ from kubeguides.kube.decoding import convert
 from kubeguides.kube.quantity import Quantity
 from kubeguides.kube.source import Json
 from kubeguides.kubevirt.settings import dig
+from kubeguides.kubevirt.vms import Vm
 
 _REVISION = Kind("apps", "v1", "ControllerRevision", "controllerrevisions")
 _PREFERRED = {
@@ -51,6 +52,7 @@ class Expander:
 
     def instance(self, vm: Json, namespace: str, *, with_preference: bool) -> Json:
         """The VMI of a VM. Raises an error if something that it refers to cannot be seen."""
+        convert(vm, Vm, origin="its manifest")  # Refuses fields of the wrong type.
         template = deepcopy(dig(vm, "spec.template")) or {}
         spec = template.get("spec") or {}
         domain = spec["domain"] = spec.get("domain") or {}

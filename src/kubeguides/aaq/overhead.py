@@ -37,21 +37,19 @@ class Sizing(Record, frozen=True):
         """From a KubeVirt object; of a HyperConverged, only the CPU ratio is read."""
         config = dig(kubevirt, "spec.configuration")
         ratio = dig(config, "additionalGuestMemoryOverheadRatio") or 1
-        try:
-            ratio = float(ratio)
-        except (TypeError, ValueError) as error:
+        if not re.fullmatch(r"\d{1,3}(\.\d+)?", str(ratio)):
             raise KubeguidesError(
                 f"additionalGuestMemoryOverheadRatio is {ratio!r}. Write a number, such as 1.5"
-            ) from error
+            )
+        plugins = convert(dig(config, "network.binding") or {}, Json, origin="network.binding")
         fields = {
             "version": minor_version(dig(kubevirt, "status.observedKubeVirtVersion"))
             or minor_version(dig(kubevirt, "status.operatorVersion")),
             "cpuRatio": setting(kubevirt or {}, "cpu_allocation_ratio") or None,
             "memoryOvercommit": dig(config, "developerConfiguration.memoryOvercommit") or None,
-            "overheadRatio": ratio,
+            "overheadRatio": float(ratio),
             "plugins": {
-                name: dig(plugin, "computeResourceOverhead")
-                for name, plugin in (dig(config, "network.binding") or {}).items()
+                name: dig(plugin, "computeResourceOverhead") for name, plugin in plugins.items()
             },
             "consoleLog": dig(config, "virtualMachineOptions.disableSerialConsoleLog") is None,
         }
