@@ -3,6 +3,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 PEERS ?= peer
+# Every step is a new Python process, which should not compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: guides test lint test-kind test-peers bench serve site lock
 
