@@ -56,6 +56,17 @@ def test_a_gated_pod_outlasts_the_label_and_only_aaq_releases_it(cluster):
     wait_for("the last release", lambda: not gates(cluster, "held")["big"])
 
 
+def test_deleting_a_cluster_quota_releases_its_pods(cluster):
+    tenant(cluster, "freed", {"cpu": "9"})
+    cluster.apply(Acrq.KIND, acrq({"pods": "0"}, {"team": "freed"}, name="none"))
+    cluster.create(Pod.KIND, pod("p", "1", "freed"))
+    wait_for("the copy", lambda: cluster.list(AppliedAcrq, namespace="freed"))
+    assert gates(cluster, "freed") == {"p": 1}
+    cluster.delete(Acrq.KIND, "none")
+    assert [each.quota.kind for each in usage(cluster, namespace="freed").balances] == ["arq"]
+    wait_for("the release", lambda: gates(cluster, "freed") == {"p": 0})
+
+
 def test_short_keys_report_usage_and_hold_nothing(cluster):
     tenant(cluster, "short", {"cpu/vmi": "1"})
     domain = {"cpu": {"cores": 2}, "memory": {"guest": "1Gi"}}

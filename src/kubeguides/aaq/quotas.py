@@ -178,14 +178,15 @@ def read_quotas(source: Source, namespace: str | None = None) -> list[Quota]:
     """AAQ's quotas that may apply in a namespace, or in any: namespaced ones first."""
     local = [as_quota(placed(each, namespace)) for each in source.list(Arq, namespace=namespace)]
     try:
-        wide = source.list(Acrq)
+        wide = source.list(Acrq) if source.has(Acrq.KIND) else None
         namespaces = source.list(Namespace) if wide else []
     except ApiError as error:
         if error.status != 403 or namespace is None:
             raise
-        wide, namespaces = [], []
-    # A tenant sees only the copy that AAQ keeps in each namespace.
-    wide = wide or [*source.list(AppliedAcrq, namespace=namespace)]
+        wide, namespaces = None, []
+    if wide is None:
+        # A tenant sees only the copy that AAQ keeps in each namespace, which can outlive its quota.
+        wide = [*source.list(AppliedAcrq, namespace=namespace)]
     shared = {each.name: as_quota(each, namespaces) for each in wide}.values()
     elsewhere = namespace is not None and any(each.name == namespace for each in namespaces)
     return sorted(local, key=lambda each: (each.namespace, each.name)) + sorted(
