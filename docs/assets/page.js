@@ -30,9 +30,12 @@
       if (target.scrollWidth > target.clientWidth) target.tabIndex = 0;
     }
   });
-  for (const each of document.querySelectorAll("pre > code, .md-typeset__scrollwrap, .kg-figure__drawing")) {
-    scrollers.observe(each);
-  }
+  // By then the theme has wrapped the tables.
+  addEventListener("load", () => {
+    for (const each of document.querySelectorAll("pre > code, .md-typeset__scrollwrap, .kg-figure__drawing")) {
+      scrollers.observe(each);
+    }
+  });
 
   // The theme leaves its search dialog without a name.
   document.querySelector(".md-search")?.setAttribute("aria-label", "Search");
