@@ -10,7 +10,7 @@ from kubeguides.guides.macros.blocks import bar, div, markdown_table, plain, tag
 from kubeguides.guides.pages import Page, all_pages
 from kubeguides.text import plural
 
-_SHARED_MODULES = ("kube", "aws", "findings", "errors", "text", "waiting")
+_SHARED_MODULES = ("kube", "kubevirt.vms", "aws", "findings", "errors", "text", "waiting")
 
 
 def checks(guide: str) -> list[Check]:
