@@ -12,6 +12,7 @@ from wsgiref.types import WSGIApplication
 
 from moto.core.responses import ActionResult
 from moto.ec2 import ec2_backends
+from moto.ec2.exceptions import InvalidSubnetIdError
 from moto.eks import urls
 from moto.eks.exceptions import (
     InvalidParameterException,
@@ -140,7 +141,10 @@ class _Eks(EKSResponse):  # type: ignore[misc]
     def _network(self, cluster: Any) -> Json:
         """The VPC of the cluster's subnets, and the security group that EKS makes in it."""
         ec2 = ec2_backends[self.current_account][self.region]
-        vpc = ec2.get_subnet(cluster.resources_vpc_config["subnetIds"][0]).vpc_id
+        try:
+            vpc = ec2.get_subnet(cluster.resources_vpc_config["subnetIds"][0]).vpc_id
+        except (LookupError, InvalidSubnetIdError):
+            return {}  # moto takes a cluster with no subnets, or with made-up ones.
         group = ec2.create_security_group(f"eks-cluster-sg-{cluster.name}", "Made by EKS", vpc)
         owned = f"kubernetes.io/cluster/{cluster.name}"
         group.add_tags({owned: "owned", "aws:eks:cluster-name": cluster.name})
