@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kubeguides.errors import KubeguidesError
-from kubeguides.karpenter import iam
+from kubeguides.karpenter import check, discover, iam, make_plan
 from kubeguides.karpenter.model.permissions import document
 from kubeguides.karpenter.plan import PLANNED
 from kubeguides.karpenter.plan.documents import with_statements
@@ -241,6 +241,62 @@ def test_what_adding_cannot_mend_is_left_to_a_person(eks):
     assert "guardrail denies it" in denied
     assert "enable-rule" in disabled
     assert "STANDARD" in standard
+
+
+def test_a_failure_that_no_call_mends_is_not_passed_over(eks):
+    eks.apply()
+    sqs = eks.aws.client("sqs")
+    url = sqs.get_queue_url(QueueName="Karpenter-demo")["QueueUrl"]
+    policy = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["Policy"])["Attributes"]
+    sqs.set_queue_attributes(QueueUrl=url, Attributes=policy | {"KmsMasterKeyId": "alias/aws/sqs"})
+    rule = "Karpenter-demo-SpotInterruption"
+    eks.aws.client("events").put_rule(Name=rule, EventPattern='{"source": ["shop"]}')
+    plan = eks.plan("queue", "rules")
+    assert plan.changes == []
+    encrypted, changed = plan.manual
+    assert "Switch it to SQS-managed encryption" in encrypted
+    assert f"somebody changed rule {rule}" in changed
+
+
+def test_a_queue_that_admits_only_its_present_rules_is_opened_to_a_new_one(eks):
+    eks.asked = {"version": "1.9"}
+    eks.apply("queue", "rules")
+    sqs, rules = eks.aws.client("sqs"), eks.aws.client("events").list_rules()["Rules"]
+    only = {"ArnEquals": {"aws:SourceArn": [each["Arn"] for each in rules]}}
+    allow = trusting("events.amazonaws.com") | {"Action": "sqs:SendMessage", "Resource": "*"}
+    policy = json.dumps(document(allow | {"Condition": only}))
+    url = sqs.get_queue_url(QueueName="Karpenter-demo")["QueueUrl"]
+    sqs.set_queue_attributes(QueueUrl=url, Attributes={"Policy": policy})
+    assert eks.plan("queue", "rules").changes == []
+    eks.asked = {"version": "1.14"}
+    made = actions(eks.apply("queue", "rules"))
+    assert made == ["sqs:SetQueueAttributes", "events:PutRule", "events:PutTargets"]
+    assert eks.plan("queue", "rules").changes == []
+
+
+def test_clusters_that_share_a_controller_role_do_not_share_a_queue(new_eks):
+    first, second = new_eks(), new_eks("second")
+    first.apply()
+    second.aws.client("eks").create_pod_identity_association(
+        clusterName="second",
+        namespace="kube-system",
+        serviceAccount="karpenter",
+        roleArn=f"arn:aws:iam::123456789012:role/{CONTROLLER}",
+    )
+    made = [change.summary for change in second.apply().changes]
+    assert "create queue Karpenter-second, which EventBridge may write to" in made
+    assert "create role KarpenterNodeRole-second" in made
+    assert first.troubles() == second.troubles() == []
+
+
+@pytest.mark.parametrize("network", [{}, {"subnetIds": ["subnet-0123"]}])
+def test_a_cluster_with_no_vpc_is_unknown_and_gets_no_plan(eks, network):
+    role = eks.bare.host_role
+    eks.aws.client("eks").create_cluster(name="plain", roleArn=role, resourcesVpcConfig=network)
+    setup = discover("plain", aws=eks.aws, kube=eks.kube)
+    assert {each.status for each in check(setup) if each.id == "karpenter.subnets"} == {"unknown"}
+    with pytest.raises(KubeguidesError, match="EKS names no VPC"):
+        make_plan(setup)
 
 
 def test_a_role_with_no_room_for_the_policy_is_reported(eks):

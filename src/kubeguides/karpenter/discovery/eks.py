@@ -60,7 +60,13 @@ class Eks(Reader):
 
     @property
     def vpc(self) -> Json:
-        return dict(self.cluster.get("resourcesVpcConfig") or {})
+        found: Json = self.cluster.get("resourcesVpcConfig") or {}
+        if not found.get("vpcId"):
+            raise Unseen(
+                f"EKS names no VPC for the cluster {self.name}",
+                "Check --cluster: Karpenter needs one that EKS runs, and that has been created",
+            )
+        return found
 
     @property
     def issuer(self) -> str:

@@ -57,9 +57,15 @@ def acting_role(setup: Setup) -> Role | None:
 
 
 def granted_resources(setup: Setup, action: str) -> list[str]:
-    """The names of the resources that the controller's policies single out for an action."""
+    """The names of the resources that the controller's policies single out for an action.
+
+    None if the role serves another cluster, since they may then be that one's.
+    """
     role = acting_role(setup)
-    arns = roles.named_resources(roles.policies(setup, role.name), action) if role else []
+    held = roles.policies(setup, role.name) if role else []
+    if set(roles.named_resources(held, "eks:DescribeCluster")) - {setup.target.arn}:
+        return []
+    arns = roles.named_resources(held, action)
     ours = [arn for arn in arns if arn.split(":")[4:5] == [setup.target.account]]
     return [arn.rpartition(":")[2].rpartition("/")[2] for arn in ours]
 

@@ -1,6 +1,7 @@
 """From an event, through a rule and a queue, to the controller."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec import Struct
@@ -93,8 +94,11 @@ def delivery(setup: Setup, rule_arn: str) -> iam.Request:
     return iam.Request("sqs:SendMessage", arn, context, principal=("Service", EVENTS_SERVICE))
 
 
-def accepts_events(setup: Setup) -> iam.Decision:
-    """Whether the queue lets in the events of each rule, or of any rule if there is none yet."""
+def accepts_events(setup: Setup, planned: Iterable[str] = ()) -> iam.Decision:
+    """Whether the queue lets in the events of each rule, or of any rule if there is none yet.
+
+    `planned` holds the ARNs of rules that are about to send to it.
+    """
     found, target = queue(setup), setup.target
     if not found:
         return iam.Decision("not allowed", "there is no queue")
@@ -110,20 +114,21 @@ def accepts_events(setup: Setup) -> iam.Decision:
 
     future = f"arn:{target.partition}:events:{target.region}:{target.account}:rule/Karpenter"
     ours = [rule for rule in rules(setup) if _is_for_karpenter(setup, rule)]
-    senders = [(rule.arn, rule.role_arn) for rule in ours] or [(future, "")]
-    return iam.worst(decide(*sender) for sender in senders)
+    senders = [(rule.arn, rule.role_arn) for rule in ours] + [(arn, "") for arn in planned]
+    return iam.worst(decide(*sender) for sender in senders or [(future, "")])
 
 
-def carries(setup: Setup, candidates: list[Rule], event: Event) -> iam.Maybe:
-    """Whether these rules between them match every form of the event."""
+def matches_all(setup: Setup, patterns: list[Json], event: Event) -> iam.Maybe:
+    """Whether these patterns between them match every form of the event."""
     return iam.every(
-        iam.either(matches(rule.pattern, sample) for rule in candidates)
+        iam.either(matches(pattern, sample) for pattern in patterns)
         for sample in event.samples(setup.target)
     )
 
 
 def delivered(setup: Setup, event: Event) -> iam.Maybe:
-    return carries(setup, [r for r in rules(setup) if r.enabled and not r.transformed], event)
+    working = [rule.pattern for rule in rules(setup) if rule.enabled and not rule.transformed]
+    return matches_all(setup, working, event)
 
 
 def missing_events(setup: Setup) -> list[Event]:

@@ -100,11 +100,6 @@ def policy_gaps(setup: Setup, node_role: NodeRole) -> dict[NodePolicy, iam.Decis
     return gaps
 
 
-def missing_policies(setup: Setup, node_role: NodeRole) -> list[NodePolicy]:
-    gaps = policy_gaps(setup, node_role)
-    return [policy for policy in gaps if gaps[policy].verdict == "not allowed"]
-
-
 def access_entry(setup: Setup, arn: str) -> Json | None:
     if setup.authentication_mode == "CONFIG_MAP":
         return None

@@ -67,7 +67,7 @@ def _lost(setup: Setup, event: Event) -> Findings:
         return
     message, fix = "no rule sends it to the queue", apply(setup, "rules")
     for rule in interruption.rules(setup):
-        if interruption.carries(setup, [rule], event):
+        if interruption.matches_all(setup, [rule.pattern], event):
             if rule.enabled:
                 message, fix = f"the rule {rule.name} rewrites it", "Send the whole event"
             else:

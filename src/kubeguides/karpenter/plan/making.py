@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 
 from kubeguides.errors import KubeguidesError
+from kubeguides.karpenter.checking import check
 from kubeguides.karpenter.discovery import interruption, reading
 from kubeguides.karpenter.discovery.identity import identity
 from kubeguides.karpenter.discovery.nodes import node_roles
@@ -43,8 +44,8 @@ def make_plan(setup: Setup, *requirements: str, choices: Choices | None = None) 
     """
     choices = choices or Choices()
     _refuse_if_unfit(setup, requirements, choices)
-    wanted = [each for name, each in PLANNED.items() if name in (requirements or PLANNED)]
-    parts = reading.each(lambda planner: list(planner(setup, choices)), wanted)
+    wanted = [name for name in PLANNED if name in (requirements or PLANNED)]
+    parts = reading.each(lambda name: _items(setup, name, choices), wanted)
     items = [item for part in parts for item in part]
     if setup.blind:
         unseen = "The plan assumes that Karpenter is not installed, as Kubernetes was not read"
@@ -56,6 +57,15 @@ def make_plan(setup: Setup, *requirements: str, choices: Choices | None = None) 
         manual=list(dict.fromkeys(each.text for each in items if isinstance(each, Manual))),
         notes=list(dict.fromkeys(each.text for each in items if isinstance(each, Note))),
     )
+
+
+def _items(setup: Setup, requirement: str, choices: Choices) -> list[Item]:
+    """A requirement that fails the check is never passed over because no call would mend it."""
+    items = list(PLANNED[requirement](setup, choices))
+    if all(isinstance(each, Note) for each in items):
+        failed = [each for each in check(setup, requirement) if each.status == "fail"]
+        items += [Manual(f"{each.subject}: {each.message}. {each.fix}") for each in failed]
+    return items
 
 
 def _refuse_if_unfit(setup: Setup, requirements: Collection[str], choices: Choices) -> None:

@@ -1,5 +1,6 @@
 """The interruption queue, and the rules that feed it."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -10,7 +11,7 @@ from kubeguides.karpenter.model.events import queue_policy
 from kubeguides.karpenter.plan import calls
 from kubeguides.karpenter.plan.documents import with_statements
 from kubeguides.karpenter.plan.inventory import marked_rule
-from kubeguides.karpenter.plan.model import Choices, Item, Manual, Note
+from kubeguides.karpenter.plan.model import Choices, Item, Manual, Note, compact
 
 
 def queue(setup: Setup, choices: Choices) -> Iterator[Item]:
@@ -31,7 +32,8 @@ def queue(setup: Setup, choices: Choices) -> Iterator[Item]:
             )
         yield calls.queue(setup.target, name)
         return
-    decision = interruption.accepts_events(setup)
+    planned = [calls.rule(setup.target, each).arn for each in interruption.missing_events(setup)]
+    decision = interruption.accepts_events(setup, planned)
     if decision.verdict == "not allowed":
         allow = queue_policy(found.arn)["Statement"][:1]
         widened = with_statements(found.policy.document, allow)
@@ -55,6 +57,11 @@ def rules(setup: Setup, choices: Choices) -> Iterator[Item]:
         elif found["State"] == "DISABLED":
             yield Manual(
                 f"somebody disabled rule {rule}. Run `aws events enable-rule --name {rule}`"
+            )
+            continue
+        elif not interruption.matches_all(setup, [json.loads(found["EventPattern"])], event):
+            yield Manual(
+                f"somebody changed rule {rule}. Give it back the pattern {compact(event.pattern)}"
             )
             continue
         yield calls.rule_target(setup.target, event, name)
