@@ -1,8 +1,8 @@
 """Pods and VMs in a live cluster
 
 The same 50,000 pods and 10,000 VMs in an embedded lab, with ten pods for each node of the other
-tables. Here they wait for a scheduler, which halves the time that loading takes, so they have no
-container statuses.
+tables. Here they wait for a scheduler, to keep the loading short, so they have no container
+statuses.
 """
 
 import json
