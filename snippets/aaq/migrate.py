@@ -1,14 +1,10 @@
 from datetime import timedelta
 
-from kubeguides import aaq
-from kubeguides.kube import connect, format_quantity
+from kubeguides.kube import connect
 from kubeguides.kubevirt.vms import Migration
 from kubeguides.waiting import wait_for
 
 cluster = connect()
-for balance in aaq.usage(cluster, namespace="team-a").balances:
-    print("free for VMs:", format_quantity(balance.free["requests.memory/vmi"], "memory"))
-
 metadata = {"name": "second-try", "namespace": "team-a"}
 cluster.apply(Migration.KIND, {"metadata": metadata, "spec": {"vmiName": "web"}})
 

@@ -1,4 +1,2 @@
 kubectl patch arq budget -n team-a --type merge -p '{"spec":{"hard":{"requests.memory/vmi":"8Gi"}}}'
 kubectl wait vm/db -n team-a --for=condition=Ready --timeout=5m
-kubectl wait arq/budget -n team-a --for=jsonpath='{.status.used.requests\.memory/vmi}'=8Gi
-kubeguides aaq usage -n team-a

@@ -94,3 +94,35 @@ def test_manifests_pass_only_once_the_mode_is_given():
     assert command("lint", objects=objects).exit_code == 2
     assert command("lint", "--mode", Mode.DEDICATED, objects=objects).exit_code == 0
     assert command("lint", "--mode", Mode.POD, objects=objects).exit_code == 1
+
+
+def test_with_no_settings_and_no_mode_even_a_quota_of_storage_is_unknown():
+    assert command("lint", objects=[namespace(), arq({"requests.storage": "1Ti"})]).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [([], "the default selector matches a"), ([hco()], "AAQ's selector matches a")],
+)
+def test_a_label_is_no_claim_that_aaq_gates(settings, message):
+    found = lint(Files([*settings, namespace(), arq(GOOD)]), mode=Mode.DEDICATED)
+    assert [each.message for each in found if each.id.endswith("not-selected")] == [message]
+
+
+def test_a_given_mode_is_not_reported_as_the_one_that_is_set():
+    objects = [aaq("VmiPodUsage"), namespace(), arq(GOOD)]
+    assert lint(Files(objects), mode=Mode.DEDICATED)[0].message == "is on, counting by VmiPodUsage"
+    assert problems(*objects, mode=Mode.DEDICATED) == {"warn mode-field"}
+
+
+@pytest.mark.parametrize(
+    ("typo", "meant"),
+    [
+        ("memory/vm", "requests.memory/vmi"),
+        ("limits.cpu/vm", "requests.cpu/vmi"),
+        ("limits.memroy", "limits.memory"),
+    ],
+)
+def test_a_typo_leads_to_a_key_that_works(typo, meant):
+    found = lint(Files([aaq(), namespace(), arq({typo: "1Gi"})]))
+    assert [each.fix for each in found if each.status == "fail"] == [f"did you mean {meant}?"]

@@ -121,3 +121,32 @@ def test_hotplug_waits_for_the_increase_only():
 
 def test_explain_without_quotas_in_the_dump_is_unknown():
     assert command("explain", objects=[gated("w", "1")]).exit_code == 2
+
+
+def test_preview_without_quotas_in_the_dump_promises_no_release():
+    result = command("preview", "-o", "json", objects=[aaq(), gated("w", "1")])
+    assert (result.exit_code, json.loads(result.stdout)["waiting"][0]["after"]) == (2, "unknown")
+
+
+def test_a_cluster_quota_is_added_up_only_once_every_namespace_is_seen():
+    objects = [
+        acrq({"cpu": "3"}, {"team": "x"}),
+        namespace("a", {"team": "x"}),
+        pod("p", "1"),
+        gated("w", "1"),
+        pod("far", "2", namespace="b"),
+    ]
+    assert usage(Files(objects)).balances[0].used == {}
+    assert explain(Files(objects), namespace="a")[0].unknown
+    assert usage(Files([*objects, namespace("b", {"team": "x"})])).balances[0].used == {"cpu": 3000}
+
+
+def test_a_cluster_quota_that_selects_nothing_leaves_no_doubt():
+    objects = [acrq({"cpu": "0"}, {"team": "x"}), namespace(), gated("w", "1")]
+    (found,) = explain(Files(objects))
+    assert (found.unknown, found.summary.split(".")[0]) == (False, "fits every quota now")
+
+
+def test_a_dump_that_may_lack_cluster_quotas_says_so():
+    (found,) = explain(Files([aaq(), arq({"cpu": "2"}), gated("w", "1")]))
+    assert found.notes == ["Cluster-wide quotas are allowed. If there are any, add them with -f."]

@@ -3,11 +3,11 @@
 from kubeguides.findings import Check
 
 ENABLED = Check("aaq.not-enabled", "AAQ is switched on")
-SETTINGS_SEEN = Check("aaq.settings-unknown", "AAQ's own settings were seen", required=False)
+SETTINGS_SEEN = Check("aaq.settings-unknown", "AAQ's own settings were seen")
 SWITCH = Check("aaq.dead-switch", "The switch is in the place that this HCO version reads")
 MODE_FIELD = Check("aaq.mode-field", "The mode is known, and is in the field that is read")
 VERSION = Check("aaq.too-old", "This version of AAQ has the mode and the keys in use")
-NAMESPACE = Check("aaq.namespace-not-selected", "AAQ gates the pods of the quota's namespaces")
+NAMESPACE = Check("aaq.namespace-not-selected", "AAQ selects the quota's namespaces")
 KEYS = Check("aaq.key-never-charged", "The mode charges every key of the quota")
 VMS = Check("aaq.vms-not-limited", "Some key limits the namespace's VMs")
 SHORT_KEYS = Check("aaq.short-keys", "The quota has a key that makes the gate look at it")

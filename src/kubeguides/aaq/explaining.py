@@ -69,13 +69,12 @@ def explain(
         if not chosen:
             return _without_pod(source, name, bare if kind != "pod" else "", namespace)
         chosen = [each for each in chosen if each.gates] or chosen
-    return _Explainer(snapshot, ledger, live=isinstance(source, Cluster)).explain(chosen)
+    return _Explainer(snapshot, ledger).explain(chosen)
 
 
 class _Explainer:
-    def __init__(self, snapshot: Snapshot, ledger: Ledger, *, live: bool) -> None:
-        self._snapshot, self._live = snapshot, live
-        self._unplaced = [each.quota for each in ledger.balances if not each.quota.namespaces]
+    def __init__(self, snapshot: Snapshot, ledger: Ledger) -> None:
+        self._snapshot = snapshot
         balances = ledger.balances
         if snapshot.config.mode in (None, ledger.mode):
             # The gate goes by the quota's status, even where that lags.
@@ -98,7 +97,7 @@ class _Explainer:
         balances = self._balances[pod.namespace]
         found = blocks(charge, balances)
         short = [each for each in found if each.shortfalls]
-        unknown = any(each.unknown for each in found)
+        unknown = any(each.unknown for each in found) or pod.namespace in self._snapshot.unsure
         notes = [
             f"It is outside the scopes of {each.quota.title}, but the gate ignores those."
             for each in short
@@ -116,8 +115,8 @@ class _Explainer:
             summary = f"waits for room in {plural(len(short), 'quota')}"
         elif others:
             summary = "waits for another gate"
-        elif unknown or (not self._live and (self._unplaced or not self._snapshot.quotas)):
-            summary, unknown = "waits, and the input lacks the quotas' usage or namespaces", True
+        elif unknown:
+            summary = "waits, and the input lacks the quotas' usage or namespaces"
             notes.append(f"Make a dump with: {DUMP}")
         else:
             summary = "fits every quota now. If it stays gated, check that aaq-controller runs"

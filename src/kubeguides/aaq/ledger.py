@@ -63,7 +63,7 @@ def tally(snapshot: Snapshot, mode: Mode) -> Ledger:
     for charge in charges:
         pods_in[charge.pod.metadata.namespace].append(charge)
     same_mode = snapshot.config.mode in (None, mode)
-    balances = [_balance(each, pods_in, snapshot.seen, same_mode) for each in snapshot.quotas]
+    balances = [_balance(each, pods_in, snapshot, same_mode) for each in snapshot.quotas]
     shown = charges if snapshot.namespace is None else pods_in[snapshot.namespace]
     return Ledger(mode, shown, balances, snapshot.notes)
 
@@ -80,16 +80,19 @@ def by_namespace(balances: Iterable[Balance]) -> dict[str, list[Balance]]:
 def _balance(
     quota: Quota,
     pods_in: dict[str, list[Charge]],
-    seen: frozenset[str] | None,
+    snapshot: Snapshot,
     same_mode: bool,
 ) -> Balance:
     charges = [each for name in sorted(quota.namespaces) for each in pods_in.get(name, ())]
     if quota.scopes:
         charges = [each for each in charges if quota.in_scope(each.pod)]
+    seen = snapshot.seen
     unread = frozenset() if seen is None else quota.namespaces - seen
     # A dump with none of the quota's pods proves nothing, unless its status says that it is idle.
     idle = bool(quota.reported) and not any(quota.reported.values())
     blind = seen is not None and unread == quota.namespaces and not idle
+    # Nor can a cluster-wide quota be added up while it may cover more namespaces.
+    blind |= bool(snapshot.unsure) and not quota.reported_in
     used = {}
     for key in quota.hard:
         if is_from_pods(key) and not blind:

@@ -85,7 +85,10 @@ def _spelling(quota: Quota, key: str, config: Config) -> Finding | None:
         return checks.SPELLING.unknown(
             quota.title, f"only a sidecar evaluator could charge {key}", "check what they return"
         )
-    close = get_close_matches(key.replace("limits.", "requests."), _KNOWN, n=1, cutoff=0.75)
+    meant = key.replace("limits.", "requests.") if "/" in key else key
+    close = get_close_matches(meant, _KNOWN, n=1, cutoff=0.75)
+    # A short /vmi name would lead from this trap into the next.
+    close = [f"requests.{each}" if each in SHORT_VMI_KEYS else each for each in close]
     fix = f"did you mean {close[0]}?" if close else "remove it"
     if key.startswith("count/") and not close:
         fix = "add the API group, as in count/virtualmachines.kubevirt.io"

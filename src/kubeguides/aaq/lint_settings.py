@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from kubeguides.aaq import checks
 from kubeguides.aaq.config import MODE_FIELD, SWITCHES, Config, switch_for
@@ -20,14 +21,22 @@ _MODE_NAMES = ("vmiCalcConfigName", "configName")
 
 def lint_settings(config: Config, mode: Mode | None) -> Iterator[Finding]:
     if config.enabled:
-        yield checks.ENABLED.ok("AAQ", f"is on{f', counting by {mode}' if mode else ''}")
+        yield checks.ENABLED.ok("AAQ", f"is on, counting by {config.mode_name}")
     elif config.enabled is False:
         yield checks.ENABLED.fail("AAQ", "is off, so no quota is enforced", _ENABLE)
     elif config.hco is None:
-        yield checks.SETTINGS_SEEN.unknown(
+        unseen = checks.SETTINGS_SEEN.unknown(
             "AAQ",
             "no HyperConverged or AAQ object tells if it is on, or has its own selector",
             "add that object with -f",
+        )
+        # A tenant's files never hold that object. To give a mode is to vouch that AAQ runs.
+        yield replace(unseen, required=mode is None)
+    if mode and config.mode_name not in (None, mode):
+        yield checks.MODE_FIELD.warn(
+            "AAQ",
+            f"is set to {config.mode_name}, but the quotas were checked for {mode}",
+            "drop --mode to check them as they are counted now",
         )
     if config.hco:
         yield from _switches(config, config.hco)

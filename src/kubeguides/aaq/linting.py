@@ -135,8 +135,8 @@ def _selection(
         yield check.unknown(title, f"the labels of {which} were not seen", fix)
     elif not left_out:
         names = some(sorted(quota.namespaces))
-        by = "" if settings_seen else ", by its default selector"
-        yield check.ok(title, f"AAQ gates pods in {names}{by}")
+        whose = "AAQ's" if settings_seen else "the default"
+        yield check.ok(title, f"{whose} selector matches {names}")
     if default and (odd := [n for n, each in labels.items() if each.get(LABEL) == "false"]):
         yield check.warn(
             title, f'{LABEL}="false" still selects {some(odd)}', "remove the label to stop gating"

@@ -70,10 +70,10 @@ def preview(source: Source, *, mode: Mode | None = None, namespace: str | None =
         raise KubeguidesError(f"no mode was found. Pass --mode with one of: {', '.join(Mode)}")
     after = tally(snapshot, mode)
     before = after if present is mode else tally(snapshot, present) if present else None
-    was = _outlooks(before) if before else {}
+    was = _outlooks(before, snapshot.unsure) if before else {}
     waiters = [
         Waiter(charge, was[path][1] if before else "unknown", outlook)
-        for path, (charge, outlook) in sorted(_outlooks(after).items())
+        for path, (charge, outlook) in sorted(_outlooks(after, snapshot.unsure).items())
     ]
     needs = sorted(
         read_needs(source, namespace, after), key=lambda each: (each.namespace, each.name)
@@ -81,13 +81,13 @@ def preview(source: Source, *, mode: Mode | None = None, namespace: str | None =
     return Preview(before, after, waiters, needs)
 
 
-def _outlooks(ledger: Ledger) -> dict[str, tuple[Charge, Outlook]]:
+def _outlooks(ledger: Ledger, unsure: frozenset[str]) -> dict[str, tuple[Charge, Outlook]]:
     balances = by_namespace(ledger.balances)
 
     def outlook(charge: Charge) -> Outlook:
         found = blocks(charge, balances[charge.pod.namespace])
         if charge.gates != [GATE] or any(each.shortfalls for each in found):
             return "waits"
-        return "unknown" if found else "fits"
+        return "unknown" if found or charge.pod.namespace in unsure else "fits"
 
     return {each.pod.path: (each, outlook(each)) for each in ledger.charges if each.waiting}

@@ -6,10 +6,10 @@ from kubeguides.aaq.keys import Mode
 from kubeguides.aaq.overhead import Sizing
 from kubeguides.aaq.quotas import Acrq, AppliedAcrq, Arq, Quota, placed, read_quotas
 from kubeguides.errors import ApiError, KubeguidesError
-from kubeguides.kube import Cluster, Pod, Record, Source
+from kubeguides.kube import Cluster, Namespace, Pod, Record, Source
 from kubeguides.kubevirt.settings import KUBEVIRT
 from kubeguides.kubevirt.vms import Migration, Vmi
-from kubeguides.text import plural
+from kubeguides.text import plural, some
 
 DUMP = "kubectl get pods,vmi,vmim,arq,namespaces,aaq,kubevirt -A -o json (add acrq if it is in use)"
 
@@ -24,6 +24,8 @@ class Snapshot(Record, frozen=True):
     sizing: Sizing | None
     seen: frozenset[str] | None
     """The namespaces whose pods were read; None for all."""
+    unsure: frozenset[str]
+    """The namespaces in which a quota may apply that the input cannot place, or does not hold."""
     notes: list[str]
 
     def mode(self, given: Mode | None) -> Mode:
@@ -49,7 +51,9 @@ def read_snapshot(source: Source, namespace: str | None, mode: Mode | None) -> S
             raise ApiError(f"{error}. {hint}", status=error.status) from error
         config = Config()
     quotas = read_quotas(source, namespace)
-    scope = None if any(each.namespaces - {namespace} for each in quotas) else namespace
+    # Until a cluster-wide quota has a status, it may cover namespaces that it does not name.
+    spread = any(each.namespaces - {namespace} or not each.reported_in for each in quotas)
+    scope = None if spread else namespace
     try:
         pods = source.list(Pod, namespace=scope)
     except ApiError as error:
@@ -66,8 +70,21 @@ def read_snapshot(source: Source, namespace: str | None, mode: Mode | None) -> S
 
     notes = []
     seen = None if scope is None else frozenset([scope])
+    unsure: frozenset[str] = frozenset()
     if not isinstance(source, Cluster):
         seen = frozenset(pod.namespace for pod in pods)
+        wide = [each for each in quotas if each.selector is not None]
+        if not quotas:
+            unsure = seen
+        elif any(not each.reported_in for each in wide):
+            unsure = seen - {each.name for each in source.list(Namespace)}
+            if unsure:
+                notes.append(
+                    f"A cluster-wide quota may also cover {some(sorted(unsure))}. "
+                    "Add each Namespace with -f."
+                )
+        elif config.cluster_quotas and not wide:
+            notes.append("Cluster-wide quotas are allowed. If there are any, add them with -f.")
         if launchers and (mode or config.mode) is not Mode.IGNORE:
             notes += _gaps(source, launchers, vmis, quotas)
         if launchers and Mode.GUEST in modes and not kubevirts:
@@ -77,7 +94,7 @@ def read_snapshot(source: Source, namespace: str | None, mode: Mode | None) -> S
     if config.enabled is False:
         notes.append("AAQ is switched off, so nothing is enforced and no gate is removed.")
     sizing = Sizing.of(kubevirts[0]) if kubevirts else None
-    return Snapshot(config, namespace, quotas, pods, vmis, migrations, sizing, seen, notes)
+    return Snapshot(config, namespace, quotas, pods, vmis, migrations, sizing, seen, unsure, notes)
 
 
 def require_input(source: Source) -> None:

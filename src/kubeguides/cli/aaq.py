@@ -124,7 +124,7 @@ def usage(
     \b
     Examples:
       kubeguides aaq usage -n team-a
-      kubectl get pods,vmi,vmim,arq,aaq -A -o json | kubeguides aaq usage -f - -o json
+      kubectl get pods,vmi,vmim,arq,aaq,kubevirt -A -o json | kubeguides aaq usage -f -
     """
     from kubeguides import aaq
     from kubeguides.cli import aaq_views as views
@@ -231,4 +231,5 @@ def preview(
         print(views.preview_text(result))
     for each in result.after.notes:
         note(each)
-    raise typer.Exit(2 if any(need.problem for need in result.needs) else 0)
+    unsure = any(each.after == "unknown" for each in result.waiters)
+    raise typer.Exit(2 if unsure or any(need.problem for need in result.needs) else 0)

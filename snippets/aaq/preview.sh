@@ -1,1 +1,0 @@
-kubeguides aaq preview -n team-a --mode VirtualResources
