@@ -137,6 +137,20 @@ def test_any_spelling_of_map_roles_keeps_every_item(items, dump):
     assert with_entry(text, ENTRY) == text
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ('[{"rolearn":"a","groups":null}]', '[{"rolearn":"a","groups":null},{"rolearn":"new"}]'),
+        ("[{username: 007}, # ops\n]", '[{username: 007},{"rolearn":"new"}, # ops\n]'),
+        ("---\n- groups: # ops\n...\n", "---\n- groups: # ops\n- rolearn: new\n...\n"),
+        ("  -\n    rolearn: a # ops", "  -\n    rolearn: a # ops\n  - rolearn: new\n"),
+        ("# ops\n[]\n", "# ops\n- rolearn: new\n"),
+    ],
+)
+def test_map_roles_keeps_its_nulls_numbers_and_comments_as_written(before, after):
+    assert with_entry(before, {"rolearn": "new"}) == after
+
+
 @pytest.mark.parametrize("text", ["", "\n", "# none yet", "null", "~", "[]"])
 def test_an_empty_map_roles_gets_the_item(text):
     assert yaml.safe_load(with_entry(text, ENTRY)) == [ENTRY]

@@ -8,7 +8,7 @@ import yaml
 
 from kubeguides.errors import ApiError, KubeguidesError
 from kubeguides.karpenter.discovery.objects import CONFIG_MAP
-from kubeguides.karpenter.plan.model import Json
+from kubeguides.karpenter.plan.model import Json, compact
 from kubeguides.kube import Cluster
 from kubeguides.text import to_yaml
 from kubeguides.waiting import wait_for
@@ -42,28 +42,34 @@ def add_mapping(cluster: Cluster, entry: Json) -> None:
 
 
 def with_entry(map_roles: str, entry: Json) -> str:
-    """The text of `mapRoles` with one more item, and with its comments wherever that can be."""
+    """The text of `mapRoles` with one more item. The rest is kept as written, comments and all."""
     try:
-        items = _items(map_roles)
-    except yaml.YAMLError as error:
+        items = yaml.safe_load(map_roles)
+    except (yaml.YAMLError, ValueError) as error:
         raise _unreadable(" ".join(str(error).split())) from error
-    if not isinstance(items, list):
+    if not isinstance(items, list | None):
         raise _unreadable("it is not a list")
-    if entry in items:
+    if entry in (items or []):
         return map_roles
-    dashes = (line for line in map_roles.splitlines() if line.lstrip().startswith("- "))
-    margin = next(dashes, "").partition("-")[0]
-    appended = f"{map_roles.rstrip()}\n{indent(to_yaml([entry]), margin)}".removeprefix("\n")
+    longer = _inserted(map_roles, entry)
     with suppress(yaml.YAMLError):
-        if _items(appended) == [*items, entry]:
-            return appended
-    # A list in brackets, as Terraform's jsonencode writes it, cannot be appended to.
-    return to_yaml([*items, entry])
+        if yaml.safe_load(longer) == [*(items or []), entry]:
+            return longer
+    raise _unreadable("an item cannot be added without changing another")
 
 
-def _items(text: str) -> object:
-    # Every value as text: a name with leading zeros must not come back as a number.
-    return [] if yaml.safe_load(text) is None else yaml.load(text, yaml.BaseLoader)
+def _inserted(text: str, entry: Json) -> str:
+    node = yaml.compose(text, yaml.SafeLoader)
+    start, end = (node.start_mark.index, node.end_mark.index) if node else (len(text), len(text))
+    margin = 0
+    if isinstance(node, yaml.SequenceNode) and node.value:
+        if node.flow_style:  # A list in brackets, as Terraform's jsonencode writes it.
+            last = node.value[-1].end_mark.index
+            return f"{text[:last]},{compact(entry)}{text[last:]}"
+        start, margin = end, node.start_mark.column
+    before = text[:start].rstrip(" ").removesuffix("\n")
+    item = indent(to_yaml([entry]), " " * margin)
+    return (f"{before}\n" if before else "") + item + text[end:].removeprefix("\n")
 
 
 def _unreadable(cause: str) -> KubeguidesError:
