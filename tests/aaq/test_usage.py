@@ -10,7 +10,7 @@ from kubeguides.kube import Files
 from kubeguides.kube.decoding import convert
 from kubeguides.kube.quantity import amounts
 from kubeguides.kubevirt.vms import Vmi
-from tests.aaq.objects import aaq, acrq, arq, cases, command, gated, namespace, objects_of, pod
+from tests.aaq.objects import aaq, acrq, arq, cases, command, gated, hco, namespace, objects_of, pod
 
 
 @pytest.mark.parametrize(("name", "case"), cases("usage").items(), ids=cases("usage"))
@@ -150,3 +150,10 @@ def test_a_cluster_quota_that_selects_nothing_leaves_no_doubt():
 def test_a_dump_that_may_lack_cluster_quotas_says_so():
     (found,) = explain(Files([aaq(), arq({"cpu": "2"}), gated("w", "1")]))
     assert found.notes == ["Cluster-wide quotas are allowed. If there are any, add them with -f."]
+
+
+def test_with_aaq_off_no_change_of_quota_is_offered():
+    result = command("explain", objects=[hco(), arq({"cpu": "1"}), gated("w", "2")])
+    assert result.stdout == (
+        "pod/w in a is stuck: AAQ is off, so nothing removes its gate. Recreate the pod.\n"
+    )

@@ -94,8 +94,10 @@ class _Explainer:
         base = Explanation(pod.namespace, charge.title, "", pod.name, other_gates=others)
         if not charge.waiting:
             return replace(base, summary=f"is not held by AAQ{_state(charge)}")
-        balances = self._balances[pod.namespace]
-        found = blocks(charge, balances)
+        if self._snapshot.config.enabled is False:
+            summary = "is stuck: AAQ is off, so nothing removes its gate. Recreate the pod"
+            return replace(base, summary=summary, waiting=True)
+        found = blocks(charge, self._balances[pod.namespace])
         short = [each for each in found if each.shortfalls]
         unknown = any(each.unknown for each in found) or pod.namespace in self._snapshot.unsure
         notes = [
@@ -109,9 +111,7 @@ class _Explainer:
         ]
         if charge.role == "target":
             notes.append("KubeVirt gives up on a migration whose target waits for 15 minutes.")
-        if self._snapshot.config.enabled is False:
-            summary = "is stuck: AAQ is off, so nothing removes its gate. Recreate the pod"
-        elif short:
+        if short:
             summary = f"waits for room in {plural(len(short), 'quota')}"
         elif others:
             summary = "waits for another gate"

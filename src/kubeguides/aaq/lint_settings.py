@@ -21,7 +21,8 @@ _MODE_NAMES = ("vmiCalcConfigName", "configName")
 
 def lint_settings(config: Config, mode: Mode | None) -> Iterator[Finding]:
     if config.enabled:
-        yield checks.ENABLED.ok("AAQ", f"is on, counting by {config.mode_name}")
+        counting = f", counting by {config.mode_name}" if config.mode_name in list(Mode) else ""
+        yield checks.ENABLED.ok("AAQ", f"is on{counting}")
     elif config.enabled is False:
         yield checks.ENABLED.fail("AAQ", "is off, so no quota is enforced", _ENABLE)
     elif config.hco is None:
