@@ -155,6 +155,7 @@ def _write_commands(lab: Lab) -> None:
     (folder / "kubectl").symlink_to(kind.kubectl())
     commands = {
         "python": [sys.executable],
+        "python3": [sys.executable],
         "kubeguides": [sys.executable, "-P", "-m", "kubeguides"],
     }
     if aws := shutil.which("aws"):
