@@ -323,3 +323,10 @@ def test_a_name_that_cannot_be_is_refused(eks, asked):
     eks.asked = asked
     with pytest.raises(KubeguidesError, match="Correct"):
         eks.plan()
+
+
+def test_a_cluster_named_like_anothers_queue_gets_its_own(new_eks):
+    first, second = new_eks(), new_eks("Karpenter-demo")
+    first.apply("queue", "rules")
+    made = [change.summary for change in second.plan("queue", "rules").changes]
+    assert "create queue Karpenter-Karpenter-demo, which EventBridge may write to" in made

@@ -16,6 +16,7 @@ from kubeguides.karpenter.model.events import (
     Event,
     events,
 )
+from kubeguides.karpenter.model.target import QUEUE_PREFIX
 from kubeguides.karpenter.patterns import matches
 
 
@@ -60,7 +61,10 @@ def queue_name(setup: Setup) -> str:
     configured = re.split("[:/]", configured_name(setup))[-1]
     if configured and _named(setup, configured):
         return configured
-    usual = [setup.target.queue_name, setup.name]
+    usual = [setup.target.queue_name]
+    # Upstream's template names it after the cluster, but such a name could be another's queue.
+    if not setup.name.startswith(QUEUE_PREFIX):
+        usual.append(setup.name)
     prefetch(lambda: each(lambda name: _named(setup, name), usual), lambda: _granted(setup))
     # A queue that only shares the cluster's name may be an application's, which must stay unread.
     prepared = [name for name in usual if (found := _named(setup, name)) and _fits(setup, found)]

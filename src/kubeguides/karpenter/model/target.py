@@ -6,6 +6,7 @@ from msgspec import Struct
 
 DISCOVERY_TAG = "karpenter.sh/discovery"
 NAMESPACE = "kube-system"
+QUEUE_PREFIX = "Karpenter-"
 SERVICE_ACCOUNT = "karpenter"
 
 
@@ -53,7 +54,7 @@ class Target(Struct, frozen=True):
 
     @property
     def queue_name(self) -> str:
-        return fitted(f"Karpenter-{self.name}", 80)
+        return fitted(QUEUE_PREFIX + self.name, 80)
 
     def iam_arn(self, resource: str) -> str:
         """The ARN of `role/name`, `policy/name` or `oidc-provider/issuer`."""
