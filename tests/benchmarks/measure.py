@@ -17,7 +17,7 @@ with open(sys.argv[1], "w") as report:
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
-_ENOUGH_SECONDS = 3
+_ENOUGH_SECONDS = 5
 ABOUT_TENFOLD = 12
 
 
