@@ -16,11 +16,11 @@ def rows():
         commands, calls = [], []
         for size in SIZES:
             paths = [dump(each, size) for each in job.reads]
-            commands.append(job.run(size, *(f"--filename={path}" for path in paths), repeats=1))
+            commands.append(job.run(size, *(f"--filename={path}" for path in paths)))
             script = (
                 f"import sys; from kubeguides import kube, {job.name.split()[0]};"
                 f"source = kube.read_files(*sys.argv[1:]); {job.call.format(pods=size // 5)}"
             )
-            calls.append(measure(sys.executable, "-c", script, *paths, repeats=1))
+            calls.append(measure(sys.executable, "-c", script, *paths))
         yield Growth(f"`{job.name}`", commands)
         yield Growth("in Python", calls)
