@@ -100,6 +100,17 @@ def test_a_shell_in_a_terminal_skips_start_up_files_and_keeps_ctrl_c(labs, tmp_p
     assert shell.returncode == 0
 
 
+def test_env_leads_from_one_guides_lab_to_the_next(labs):
+    enter = f"""{shlex.join(KUBEGUIDES)} lab up --scenario "$each" >&2
+        eval "$({shlex.join(KUBEGUIDES)} lab env)"; basename "$KUBEGUIDES_LAB" | cut -d- -f1"""
+    try:
+        shell = run("bash", "-c", f"for each in empty basic; do {enter}; done")
+    finally:
+        kubeguides("lab", "down", "--all")
+    assert shell.stdout.split() == ["empty", "basic"]
+    assert processes_in(labs) == {}
+
+
 def test_with_no_lab_the_eval_of_env_fails(labs):
     done = run("bash", "-c", f'eval "$({shlex.join(KUBEGUIDES)} lab env)" && echo went on')
     assert (done.returncode, done.stdout) == (1, "")

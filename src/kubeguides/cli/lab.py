@@ -108,14 +108,20 @@ def up(scenario: ScenarioName = "basic", backend: Backend = None, crds: Crds = N
 
 @app.command()
 def env(name: LabName = None) -> None:
-    """Print the shell commands that point kubectl, boto3 and the AWS CLI at the lab.
+    """Print the shell commands that point kubectl, boto3 and the AWS CLI at a lab.
+
+    With no name, that is the newest lab.
 
     \b
     Example:
       eval "$(kubeguides lab env)"
     """
+    from kubeguides.lab import kept_labs
+
     try:
-        print(_running(name).shell_script())
+        # Not this shell's lab: a reader who moves on to another guide has just started a new one.
+        newest = next((lab.name for lab in reversed(kept_labs())), None)
+        print(_running(name or newest).shell_script())
     except KubeguidesError:
         # Otherwise `eval` succeeds, and the commands after it reach the user's own cluster.
         print("false")

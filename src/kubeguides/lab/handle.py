@@ -131,8 +131,9 @@ def sweep() -> None:
 
 
 def kept_labs() -> list[Lab]:
-    """The labs that `lab up` and `run --keep` left running."""
-    return [lab for lab in _labs() if (lab.folder / "kept").exists() and lab.alive]
+    """The labs that `lab up` and `run --keep` left running, the newest last."""
+    kept = [lab for lab in _labs() if (lab.folder / "kept").exists() and lab.alive]
+    return sorted(kept, key=lambda lab: (lab.folder / "kept").stat().st_mtime_ns)
 
 
 def current_lab() -> Lab:
