@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from collections import Counter
 from typing import NamedTuple
 
@@ -34,6 +35,14 @@ class Job(NamedTuple):
         run = measure("kubeguides", *words, *more, statuses=(0, 1), **options)
         assert json.loads(run.output), f"{self.name} gave an empty answer"
         return run
+
+    def run_in_python(self, size, source, *arguments, **options):
+        """Time the Python call in a script of its own. `source` is the code that opens it."""
+        script = (
+            f"import sys; from kubeguides import kube, {self.name.split()[0]};"
+            f"source = {source}; {self.call.format(pods=size // 5)}"
+        )
+        return measure(sys.executable, "-c", script, *arguments, **options)
 
 
 _ALL, _PODS = ("nodes", "pods"), ("pods",)

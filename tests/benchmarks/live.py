@@ -13,13 +13,18 @@ BESIDE = "kubectl piped to jq"
 
 
 def growths(lab, add, names):
-    """Time each command at each size. `add(cluster, stop, start)` creates what a size adds."""
-    cluster, found = lab.cluster(), [Growth(f"`{name}`", []) for name in names]
+    """By name, the growth of each command and of its Python call.
+
+    `add(cluster, stop, start)` creates what a size adds.
+    """
+    cluster, options = lab.cluster(), {"env": lab.environment(), "repeats": 2}
+    found = {name: (Growth(f"`{name}`", []), Growth("in Python", [])) for name in names}
     for start, size in pairwise((0, *SIZES)):
         add(cluster, size, start)
         _settle(cluster)
-        for name, growth in zip(names, found, strict=True):
-            growth.runs.append(JOBS[name].run(size, env=lab.environment(), repeats=2))
+        for name, (command, call) in found.items():
+            command.runs.append(JOBS[name].run(size, **options))
+            call.runs.append(JOBS[name].run_in_python(size, "kube.connect()", **options))
     return found
 
 

@@ -4,6 +4,7 @@ The same 5,000 nodes in an embedded lab, which shares the machine with what is t
 """
 
 from contextlib import closing
+from itertools import chain
 
 from kubeguides.lab import Settings, start_lab
 from kubeguides.lab.nodes import add_nodes
@@ -11,16 +12,18 @@ from tests.benchmarks import jobs, live, objects
 from tests.benchmarks.dumps import SIZES
 from tests.benchmarks.measure import Row
 
+NAMES = ["cpu recommend", "cpu patch", "topology show", "topology place", "topology export"]
+
 
 def rows():
     with closing(start_lab(Settings(scenario="empty"))) as lab:
-        growths = live.growths(lab, _add, ["cpu recommend", "topology show", "topology place"])
+        growths = live.growths(lab, _add, NAMES)
         jq = live.piped(lab, "nodes", jobs.COUNT_LABELS)
-    recommend, _, place = (each.runs[-1] for each in growths)
+    recommend, place = (growths[name][0].runs[-1] for name in ("cpu recommend", "topology place"))
     jobs.check_recommendation(recommend, jq, SIZES[-1])
     jobs.check_placement(place, SIZES[-1])
     yield Row("`cpu recommend`", recommend, live.BESIDE, jq, 1 / 8, megabytes_under=150)
-    yield from growths
+    yield from chain(*growths.values())
 
 
 def _add(cluster, stop, start):

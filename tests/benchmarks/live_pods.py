@@ -9,6 +9,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from itertools import chain
 
 from kubeguides.aaq.quotas import Arq
 from kubeguides.kube import Pod
@@ -24,13 +25,14 @@ from tests.benchmarks.measure import Row
 def rows():
     with closing(start_lab(Settings(scenario="empty"))) as lab:
         install_crds(lab.cluster(), [small_crd(Vmi.KIND, status=False), small_crd(Arq.KIND)])
-        growths = live.growths(lab, _add, ["aaq usage", "aaq explain"])
+        growths = live.growths(lab, _add, ["aaq usage", "aaq explain", "aaq lint", "aaq preview"])
         jq = live.piped(lab, "pods -A", jobs.SUM_REQUESTS)
-    listed = json.loads(growths[0].runs[-1].output)["pods"]
+    usage, explain = growths["aaq usage"][0], growths["aaq explain"][0]
+    listed = json.loads(usage.runs[-1].output)["pods"]
     assert len(listed) == SIZES[-1] * objects.PODS_A_NODE
     assert {pod["namespace"] for pod in listed} == json.loads(jq.output).keys()
-    yield from (Row(each.work, each.runs[-1], live.BESIDE, jq, 1 / 4) for each in growths)
-    yield from growths
+    yield from (Row(each.work, each.runs[-1], live.BESIDE, jq, 1 / 4) for each in (usage, explain))
+    yield from chain(*growths.values())
 
 
 def _add(cluster, stop, start):

@@ -4,11 +4,10 @@ Each command, and then its Python call in a script of its own, at three sizes. T
 and two VMs for each node; `topology place` places a pod on one node in five.
 """
 
-import sys
 
 from tests.benchmarks.dumps import SIZES, dump
 from tests.benchmarks.jobs import JOBS
-from tests.benchmarks.measure import Growth, measure
+from tests.benchmarks.measure import Growth
 
 
 def rows():
@@ -17,10 +16,6 @@ def rows():
         for size in SIZES:
             paths = [dump(each, size) for each in job.reads]
             commands.append(job.run(size, *(f"--filename={path}" for path in paths)))
-            script = (
-                f"import sys; from kubeguides import kube, {job.name.split()[0]};"
-                f"source = kube.read_files(*sys.argv[1:]); {job.call.format(pods=size // 5)}"
-            )
-            calls.append(measure(sys.executable, "-c", script, *paths))
+            calls.append(job.run_in_python(size, "kube.read_files(*sys.argv[1:])", *paths))
         yield Growth(f"`{job.name}`", commands)
         yield Growth("in Python", calls)
