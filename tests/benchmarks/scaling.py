@@ -4,7 +4,6 @@ Each command, and then its Python call in a script of its own, at three sizes. T
 and two VMs for each node; `topology place` places a pod on one node in five.
 """
 
-
 from tests.benchmarks.dumps import SIZES, dump
 from tests.benchmarks.jobs import JOBS
 from tests.benchmarks.measure import Growth
