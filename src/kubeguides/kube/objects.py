@@ -26,6 +26,10 @@ class Kind(NamedTuple):
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
 
+DEPLOYMENT = Kind("apps", "v1", "Deployment", "deployments")
+SERVICE_ACCOUNT_KIND = Kind("", "v1", "ServiceAccount", "serviceaccounts")
+
+
 class Record(Struct, frozen=True, rename="camel", gc=False):
     """Part of an object. Field names are the snake_case of Kubernetes' camelCase."""
 

@@ -48,6 +48,8 @@ class Lab:
         self.name = folder.name
         self.kubeconfig = folder / "kubeconfig"
         self.lock = folder / "lock"
+        self.kept = folder / "kept"
+        """Exists if the lab is to outlive the process that started it."""
         self.obituary = folder.with_suffix(".failed")
         """Why a kept lab stopped by itself, left for the next command that looks for it."""
 
@@ -132,8 +134,8 @@ def sweep() -> None:
 
 def kept_labs() -> list[Lab]:
     """The labs that `lab up` and `run --keep` left running, the newest last."""
-    kept = [lab for lab in _labs() if (lab.folder / "kept").exists() and lab.alive]
-    return sorted(kept, key=lambda lab: (lab.folder / "kept").stat().st_mtime_ns)
+    kept = [lab for lab in _labs() if lab.kept.exists() and lab.alive]
+    return sorted(kept, key=lambda lab: lab.kept.stat().st_mtime_ns)
 
 
 def current_lab() -> Lab:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kubeguides.errors import KubeguidesError
 from kubeguides.kube import Cluster, Kind, Node, Pod, connect
+from kubeguides.kube.objects import DEPLOYMENT
 from kubeguides.lab import binaries, control_plane
 from kubeguides.lab.home import is_locked, locked
 from kubeguides.waiting import wait_for
@@ -35,7 +36,7 @@ CONFIG = json.dumps(
     }
 )
 _ADD_ONS = (
-    Kind("apps", "v1", "Deployment", "deployments"),
+    DEPLOYMENT,
     Kind("apps", "v1", "ReplicaSet", "replicasets"),
     Kind("apps", "v1", "DaemonSet", "daemonsets"),
     Kind("storage.k8s.io", "v1", "StorageClass", "storageclasses", namespaced=False),

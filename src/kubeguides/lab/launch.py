@@ -33,7 +33,6 @@ class RunningLab(Lab):
         assert supervisor.stdin and supervisor.stdout
         self._supervisor = supervisor
         self._orders, self._news = supervisor.stdin, supervisor.stdout
-        self._kept = False
 
     def __enter__(self) -> Self:
         return self
@@ -81,13 +80,12 @@ class RunningLab(Lab):
 
     def keep(self) -> None:
         """Let the lab outlive this process, until `lab down`."""
-        (self.folder / "kept").touch()
-        self._kept = True
+        self.kept.touch()
 
     def close(self) -> None:
         with suppress(BrokenPipeError):
             self._orders.close()
-        if not self._kept:
+        if not self.kept.exists():
             self._supervisor.wait()
             self.remove()
 

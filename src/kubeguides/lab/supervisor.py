@@ -94,12 +94,12 @@ class Supervisor:
     def _follow_orders(self) -> None:
         for line in sys.stdin:
             self._command = int(line)
-        if not (self._lab.folder / "kept").exists():
+        if not self._lab.kept.exists():
             os.kill(os.getpid(), signal.SIGTERM)
 
     def _fail(self, reason: str) -> None:
         self._tell(reason)
-        if (self._lab.folder / "kept").exists():
+        if self._lab.kept.exists():
             self._lab.obituary.write_text(reason)
 
     def _tell(self, news: str) -> None:

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from kubeguides.errors import KubeguidesError
 from kubeguides.kube import Kind, Pod, Quantity, Record, Source, milli
 from kubeguides.kube.decoding import convert
-from kubeguides.kube.objects import Container, PodSpec, PodTerm, Resources, Toleration
+from kubeguides.kube.objects import DEPLOYMENT, Container, PodSpec, PodTerm, Resources, Toleration
 from kubeguides.kube.resources import pod_requests
 from kubeguides.kube.selectors import matches
 from kubeguides.kube.source import Json
@@ -18,7 +18,7 @@ from kubeguides.topology.layers import HOSTNAME
 _KINDS = {
     Kind("batch", "v1", "Job", "jobs"): (("spec", "template"), "parallelism"),
     Kind("apps", "v1", "StatefulSet", "statefulsets"): (("spec", "template"), "replicas"),
-    Kind("apps", "v1", "Deployment", "deployments"): (("spec", "template"), "replicas"),
+    DEPLOYMENT: (("spec", "template"), "replicas"),
     Kind("", "v1", "PodTemplate", "podtemplates"): (("template",), None),
     Pod.KIND: ((), None),
 }

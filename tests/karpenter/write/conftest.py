@@ -9,9 +9,10 @@ from kubeguides.karpenter.discovery.objects import CONFIG_MAP, NodeClass
 from kubeguides.karpenter.export import export_plan
 from kubeguides.karpenter.plan import Choices, apply_plan, make_plan
 from kubeguides.kube import Kind
+from kubeguides.kube.objects import DEPLOYMENT
 from kubeguides.lab import Settings, start_lab
 from kubeguides.lab.karpenter.account import bare_cluster, serve_from
-from kubeguides.lab.karpenter.charts import DEPLOYMENT, install_crd_chart
+from kubeguides.lab.karpenter.charts import install_crd_chart
 
 
 @dataclass

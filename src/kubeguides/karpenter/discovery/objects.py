@@ -7,6 +7,8 @@ from msgspec import field
 from kubeguides.karpenter.discovery.reading import Unseen
 from kubeguides.karpenter.model.versions import Version
 from kubeguides.kube.objects import (
+    DEPLOYMENT,
+    SERVICE_ACCOUNT_KIND,
     Condition,
     Container,
     Kind,
@@ -25,7 +27,7 @@ CRD = Kind(
 
 
 class ServiceAccount(Object, frozen=True):
-    KIND = Kind("", "v1", "ServiceAccount", "serviceaccounts")
+    KIND = SERVICE_ACCOUNT_KIND
 
 
 class DaemonSet(Object, frozen=True):
@@ -66,7 +68,7 @@ class DeploymentStatus(Record, frozen=True):
 
 
 class Deployment(Object, frozen=True):
-    KIND = Kind("apps", "v1", "Deployment", "deployments")
+    KIND = DEPLOYMENT
     spec: DeploymentSpec = DeploymentSpec()
     status: DeploymentStatus = DeploymentStatus()
 

@@ -10,11 +10,10 @@ from kubeguides.karpenter.model.charts import CONTROLLER_LABELS, Crd, crds
 from kubeguides.karpenter.model.target import NAMESPACE, SERVICE_ACCOUNT
 from kubeguides.karpenter.model.versions import DEFAULT
 from kubeguides.kube import Cluster, Kind
+from kubeguides.kube.objects import DEPLOYMENT, SERVICE_ACCOUNT_KIND
 from kubeguides.kube.source import Json
 from kubeguides.lab.crds import CRD, install_crds, small_crd
 
-DEPLOYMENT = Kind("apps", "v1", "Deployment", "deployments")
-_SERVICE_ACCOUNT = Kind("", "v1", "ServiceAccount", "serviceaccounts")
 _SETTINGS = ("clusterName", "clusterEndpoint", "interruptionQueue", "isolatedVPC")
 
 
@@ -37,7 +36,7 @@ def install_chart(cluster: Cluster, values_file: str) -> None:
     account = {"name": SERVICE_ACCOUNT, "namespace": NAMESPACE} | (
         values.get("serviceAccount") or {}
     )
-    cluster.apply(_SERVICE_ACCOUNT, {"metadata": account})
+    cluster.apply(SERVICE_ACCOUNT_KIND, {"metadata": account})
     cluster.apply(DEPLOYMENT, _deployment(values, account["name"]))
     print(f"staged the chart karpenter {DEFAULT} with {values_file}")
 

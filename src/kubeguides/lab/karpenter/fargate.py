@@ -3,7 +3,7 @@
 from kubeguides.karpenter.model.charts import CONTROLLER_LABELS
 from kubeguides.karpenter.model.target import NAMESPACE
 from kubeguides.kube import Cluster, Node, Pod
-from kubeguides.lab.karpenter.charts import DEPLOYMENT
+from kubeguides.kube.objects import DEPLOYMENT
 from kubeguides.lab.nodes import add_nodes, worker
 from kubeguides.lab.stand_ins import StandIn
 from kubeguides.waiting import wait_for

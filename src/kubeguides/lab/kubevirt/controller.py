@@ -8,6 +8,7 @@ from copy import deepcopy
 from kubeguides.cpu.selectors import model_in_force, start_selector
 from kubeguides.errors import KubeguidesError
 from kubeguides.kube import Cluster, Kind, Pod
+from kubeguides.kube.objects import SERVICE_ACCOUNT_KIND
 from kubeguides.kube.source import Json
 from kubeguides.kubevirt.settings import FIELD_PATHS, HYPERCONVERGED, KUBEVIRT, nest, setting
 from kubeguides.kubevirt.vms import Migration, Vm, Vmi
@@ -22,7 +23,7 @@ _RUNNING = ("Always", "RerunOnFailure", "Once")
 # A refused pod is tried again when one of these changes.
 _ADMISSION = [
     Kind("", "v1", "ResourceQuota", "resourcequotas"),
-    Kind("", "v1", "ServiceAccount", "serviceaccounts"),
+    SERVICE_ACCOUNT_KIND,
 ]
 
 
